@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(plait VERSION ${version} LANGUAGES CXX)
+
+option(PLAIT_PYTHON "Build the Python module" ON)
+option(PLAIT_TESTS "Build the C++ tests" OFF)
+option(PLAIT_WERROR "Treat warnings as errors" OFF)
+set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as in -fsanitize=")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# One shared library holds every layer, so that a process has one engine and one registry.
+add_library(plait SHARED)
+target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+
+plait_layer(base LINKS TBB::tbb Threads::Threads)
+plait_layer(operator USES base LINKS plait_dmlc plait_highway PkgConfig::openblas
+            PRECOMPILE operator/registry.h)
+# Integer arithmetic wraps, as it does in NumPy.
+target_compile_options(plait_operator PRIVATE -fwrapv)
