@@ -1,0 +1,173 @@
+// A vector of floats or doubles that reads like a number. See `simd.h` for how to include it.
+//
+// Highway's maths is right only inside stated ranges, and its minimum and maximum drop NaN. The
+// functions here are right everywhere.
+
+// This guard opens once for each target.
+#if defined(PLAIT_OPERATOR_CPU_VEC_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLAIT_OPERATOR_CPU_VEC_H
+#undef PLAIT_OPERATOR_CPU_VEC_H
+#else
+#define PLAIT_OPERATOR_CPU_VEC_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "operator/scalar_math.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::op::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using op::Abs, op::Divide, op::Max, op::Min, op::Mod, op::Pow, op::Select;
+
+template <typename T>
+struct Vec {
+  using Tag = hn::ScalableTag<T>;
+  using Mask = hn::Mask<Tag>;
+  static constexpr int64_t kLanes = hn::MaxLanes(Tag());
+
+  Vec() = default;
+  HWY_INLINE Vec(hn::Vec<Tag> lanes) : raw(lanes) {}
+  HWY_INLINE Vec(T value) : raw(hn::Set(Tag(), value)) {}
+
+  /// Reads `count` items, at any alignment. The other lanes hold `filler`.
+  HWY_INLINE static Vec Load(const T* from, int64_t count = kLanes, T filler = 0) {
+    if (HWY_LIKELY(count == kLanes)) return hn::LoadU(Tag(), from);
+    T padded[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) padded[i] = i < count ? from[i] : filler;
+    return hn::LoadU(Tag(), padded);
+  }
+
+  /// Writes the first `count` lanes, at any alignment.
+  HWY_INLINE void Store(T* to, int64_t count = kLanes) const {
+    if (HWY_LIKELY(count == kLanes)) return hn::StoreU(raw, Tag(), to);
+    T padded[kLanes];
+    hn::StoreU(raw, Tag(), padded);
+    std::copy_n(padded, count, to);
+  }
+
+  HWY_INLINE Vec operator-() const { return hn::Neg(raw); }
+  HWY_INLINE Vec operator+(Vec b) const { return hn::Add(raw, b.raw); }
+  HWY_INLINE Vec operator-(Vec b) const { return hn::Sub(raw, b.raw); }
+  HWY_INLINE Vec operator*(Vec b) const { return hn::Mul(raw, b.raw); }
+  HWY_INLINE Vec operator/(Vec b) const { return hn::Div(raw, b.raw); }
+  HWY_INLINE Vec& operator+=(Vec b) { return *this = *this + b; }
+  HWY_INLINE Mask operator==(Vec b) const { return hn::Eq(raw, b.raw); }
+  HWY_INLINE Mask operator!=(Vec b) const { return hn::Not(*this == b); }
+  HWY_INLINE Mask operator<(Vec b) const { return hn::Lt(raw, b.raw); }
+  HWY_INLINE Mask operator>(Vec b) const { return hn::Gt(raw, b.raw); }
+  HWY_INLINE Mask operator<=(Vec b) const { return hn::Le(raw, b.raw); }
+  HWY_INLINE Mask operator>=(Vec b) const { return hn::Ge(raw, b.raw); }
+
+  hn::Vec<Tag> raw;
+};
+
+/// Calls `body(i, count)` for each vector's worth of [0, n). Only the last has fewer than all
+/// lanes, and `count` is a constant for the others once `body` is inlined.
+template <typename T, typename Body>
+[[gnu::flatten]] inline void ForEachVector(int64_t n, Body body) {
+  int64_t i = 0;
+  for (; i + Vec<T>::kLanes <= n; i += Vec<T>::kLanes) body(i, Vec<T>::kLanes);
+  if (i < n) body(i, n - i);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Select(typename Vec<T>::Mask condition, Vec<T> yes, Vec<T> no) {
+  return hn::IfThenElse(condition, yes.raw, no.raw);
+}
+
+/// a * b + c, rounded once where the processor can.
+template <typename T>
+HWY_INLINE Vec<T> MulAdd(Vec<T> a, Vec<T> b, Vec<T> c) {
+  return hn::MulAdd(a.raw, b.raw, c.raw);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Max(Vec<T> a, Vec<T> b) {
+  return Select(hn::Or(a > b, a != a), a, b);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Min(Vec<T> a, Vec<T> b) {
+  return Select(hn::Or(a < b, a != a), a, b);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Abs(Vec<T> x) {
+  return hn::Abs(x.raw);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Divide(Vec<T> a, Vec<T> b) {
+  return a / b;
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Sqrt(Vec<T> x) {
+  return hn::Sqrt(x.raw);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Exp(Vec<T> x) {
+  const Vec<T> overflows(sizeof(T) == 4 ? 89 : 710);
+  return Select(x == x, Vec<T>(hn::Exp(typename Vec<T>::Tag(), hn::Min(x.raw, overflows.raw))), x);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Log(Vec<T> x) {
+  using Limits = std::numeric_limits<T>;
+  const Vec<T> infinity(Limits::infinity());
+  const Vec<T> positive = Select(x == infinity, x, Vec<T>(hn::Log(typename Vec<T>::Tag(), x.raw)));
+  return Select(x > T(0), positive, Select(x == T(0), -infinity, Vec<T>(Limits::quiet_NaN())));
+}
+
+/// log(1 + x). Scaling by x / ((1 + x) - 1) restores the digits that the sum rounds away.
+template <typename T>
+HWY_INLINE Vec<T> Log1p(Vec<T> x) {
+  const Vec<T> sum = x + T(1);
+  const Vec<T> kept = sum - T(1);
+  return Select(kept == T(0), x, Log(sum) * Select(kept == x, Vec<T>(1), x / kept));
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Tanh(Vec<T> x) {
+  return Select(x == x, Vec<T>(hn::Tanh(typename Vec<T>::Tag(), x.raw)), x);
+}
+
+/// Applies a function of plain numbers that has no vector form.
+template <typename T>
+HWY_INLINE Vec<T> PerLane(T (*function)(T, T), Vec<T> a, Vec<T> b) {
+  T left[Vec<T>::kLanes];
+  T right[Vec<T>::kLanes];
+  a.Store(left);
+  b.Store(right);
+  for (int64_t i = 0; i < Vec<T>::kLanes; ++i) left[i] = function(left[i], right[i]);
+  return Vec<T>::Load(left);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Mod(Vec<T> a, Vec<T> b) {
+  return PerLane(op::Mod<T>, a, b);
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Pow(Vec<T> a, Vec<T> b) {
+  return PerLane(op::Pow<T>, a, b);
+}
+
+template <typename T>
+HWY_INLINE T SumOfLanes(Vec<T> x) {
+  return hn::GetLane(hn::SumOfLanes(typename Vec<T>::Tag(), x.raw));
+}
+
+}  // namespace plait::op::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,53 @@
+#include "operator/elementwise/formula.h"
+
+#include "base/parallel.h"
+#include "operator/broadcast.h"
+#include "operator/cpu/simd.h"
+
+namespace plait::op {
+
+Formula& Formula::Named(const std::string& name) {
+  static auto* formulas = new std::map<std::string, Formula>();
+  return (*formulas)[name];
+}
+
+void Formula::AddLoop(int64_t simd_target, DType dtype, MapLoop loop) {
+  loops_[{simd_target, dtype}] = loop;
+}
+
+MapLoop Formula::LoopFor(DType dtype) const {
+  return loops_.at({Contains(kReals, dtype) ? SimdTarget() : HWY_STATIC_TARGET, dtype});
+}
+
+void Formula::Map(const Tensor& x, const Tensor& y) const {
+  const MapLoop loop = LoopFor(y.dtype);
+  const int64_t width = SizeOf(y.dtype);
+  ParallelFor(y.size(), kGrain, [&](int64_t first, int64_t last) {
+    loop(x.bytes() + first * width, nullptr, y.bytes() + first * width, last - first, {});
+  });
+}
+
+void Formula::Map(const Tensor& a, const Tensor& b, const Tensor& y) const {
+  const MapLoop loop = LoopFor(y.dtype);
+  const int64_t width = SizeOf(y.dtype);
+  const BroadcastWalk walk(a.shape, b.shape, y.shape);
+  const Repeated repeated = walk.a_strides[0] == 0   ? Repeated::kLeft
+                            : walk.b_strides[0] == 0 ? Repeated::kRight
+                                                     : Repeated::kNeither;
+  ParallelFor(y.size(), kGrain, [&](int64_t first, int64_t last) {
+    while (first < last) {
+      int64_t a_at = 0;
+      int64_t b_at = 0;
+      for (int64_t rest = first, axis = 0; rest != 0; rest /= walk.extents[axis++]) {
+        a_at += rest % walk.extents[axis] * walk.a_strides[axis];
+        b_at += rest % walk.extents[axis] * walk.b_strides[axis];
+      }
+      const int64_t count = std::min(last - first, walk.extents[0] - first % walk.extents[0]);
+      loop(a.bytes() + a_at * width, b.bytes() + b_at * width, y.bytes() + first * width, count,
+           repeated);
+      first += count;
+    }
+  });
+}
+
+}  // namespace plait::op

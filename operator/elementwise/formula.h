@@ -1,0 +1,56 @@
+#pragma once
+
+// An element-wise operator is a formula, in `unary_formulas.h` or `binary_formulas.h`. This is
+// what becomes of one: a loop for each dtype and instruction set, and the operators that run it.
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "operator/gradient.h"
+#include "operator/kernel.h"
+
+namespace plait::op {
+
+/// Which operand of a binary loop, if any, is one value for the whole run.
+enum class Repeated { kNeither, kLeft, kRight };
+
+/// Applies a formula to a run of elements. A unary formula ignores `b` and `repeated`.
+using MapLoop = void (*)(const void* a, const void* b, void* y, int64_t count, Repeated repeated);
+
+class Formula {
+ public:
+  /// The formula of this name, made on first mention.
+  static Formula& Named(const std::string& name);
+
+  void AddLoop(int64_t simd_target, DType dtype, MapLoop loop);
+
+  void Map(const Tensor& x, const Tensor& y) const;
+  /// The operands broadcast.
+  void Map(const Tensor& a, const Tensor& b, const Tensor& y) const;
+
+  const char* doc = nullptr;
+  DTypeSet dtypes = kFloats;
+  /// One of these is set, by the formula's arity.
+  Expr (*unary_gradient)(Expr x, Expr y, Expr dy) = nullptr;
+  Exprs (*binary_gradient)(Expr a, Expr b, Expr y, Expr dy) = nullptr;
+
+ private:
+  MapLoop LoopFor(DType dtype) const;
+
+  std::map<std::pair<int64_t, DType>, MapLoop> loops_;
+};
+
+/// The operators that one binary formula gives. Each is a name and its aliases, with spaces
+/// between them, or null.
+struct BinaryNames {
+  const char* same_shape = nullptr;
+  const char* broadcast = nullptr;
+  const char* scalar_right = nullptr;
+  const char* scalar_left = nullptr;
+};
+
+void RegisterOps(const Formula& formula, const char* unary_names);
+void RegisterOps(const Formula& formula, const BinaryNames& names);
+
+}  // namespace plait::op

@@ -1,0 +1,103 @@
+// The operators that formulas turn into.
+
+#include <sstream>
+
+#include "operator/broadcast.h"
+#include "operator/cpu/elements.h"
+#include "operator/elementwise/formula.h"
+#include "operator/registry.h"
+
+namespace plait::op {
+namespace {
+
+template <typename Params>
+OpBuilder<Params> Declare(const Formula& formula, const char* names, const char* note = "") {
+  std::istringstream words(names);
+  std::string name;
+  words >> name;
+  OpBuilder<Params> op(name);
+  while (words >> name) op.Alias(name.c_str());
+  return op.Doc(StrCat(formula.doc, note).c_str()).DTypes(formula.dtypes).InPlace(0);
+}
+
+OpBuilder<NoParams> DeclareBinary(const Formula& formula, const char* names, const char* note) {
+  return Declare<NoParams>(formula, names, note)
+      .Input("lhs", "The left operand, a.")
+      .Input("rhs", "The right operand, b.")
+      .InPlace(1)
+      .Cpu([&](const NoParams&, const KernelCall& k) { formula.Map(k.in[0], k.in[1], k.out[0]); });
+}
+
+void RegisterSameShape(const Formula& formula, const char* names) {
+  DeclareBinary(formula, names, " The operands have one shape.")
+      .Gradient([&](const NoParams&, Backward& b) {
+        return formula.binary_gradient(b.x(0), b.x(1), b.y(), b.dy());
+      });
+}
+
+void RegisterBroadcast(const Formula& formula, const char* names) {
+  DeclareBinary(formula, names, " The operands broadcast.")
+      .OutputShape([](const NoParams&, auto& a, auto& b) { return BroadcastShape(a, b); })
+      .Gradient([&](const NoParams&, Backward& b) {
+        Exprs gradients = formula.binary_gradient(b.x(0), b.x(1), b.y(), b.dy());
+        for (int i = 0; i < static_cast<int>(gradients.size()); ++i) {
+          if (gradients[i]) gradients[i] = Call("_sum_like", {gradients[i], b.x(i)});
+        }
+        return gradients;
+      });
+}
+
+struct ScalarParams : dmlc::Parameter<ScalarParams> {
+  Scalar scalar;
+  bool is_int;
+  PLAIT_PARAMS(ScalarParams) {
+    DMLC_DECLARE_FIELD(scalar).set_default(1).describe("The number, taken in the array's dtype.");
+    DMLC_DECLARE_FIELD(is_int).set_default(true).describe("Accepted from MXNet's files; unused.");
+  }
+};
+
+void RegisterScalar(const Formula& formula, const char* names, bool scalar_first) {
+  const char* note = scalar_first ? " The scalar is a." : " The scalar is b.";
+  Declare<ScalarParams>(formula, names, note)
+      .Input("data", "The other operand.")
+      .Gradient([&formula, scalar_first](const ScalarParams&, Backward& b) -> Exprs {
+        const Expr scalar = Call("_scalar_like", {b.x()}, b.attrs());
+        Exprs both = scalar_first ? formula.binary_gradient(scalar, b.x(), b.y(), b.dy())
+                                  : formula.binary_gradient(b.x(), scalar, b.y(), b.dy());
+        both.resize(2);
+        return {both[scalar_first ? 1 : 0]};
+      })
+      .Cpu([&formula, scalar_first](const ScalarParams& p, const KernelCall& k) {
+        alignas(double) std::byte value[sizeof(double)];
+        const Tensor scalar{value, {}, k.out[0].dtype};
+        Fill(scalar, p.scalar);
+        formula.Map(scalar_first ? scalar : k.in[0], scalar_first ? k.in[0] : scalar, k.out[0]);
+      });
+}
+
+PLAIT_OP(_scalar_like, ScalarParams)
+    .Doc("A number as an array of rank 0.")
+    .Input("like", "Gives the dtype.", Port::kShapeOnly)
+    .InferShape([](const ScalarParams&, Shapes& s) { s.SetOut(0, {}); })
+    .ZeroGradient()
+    .Cpu([](const ScalarParams& p, const KernelCall& k) { Fill(k.out[0], p.scalar); });
+
+}  // namespace
+
+void RegisterOps(const Formula& formula, const char* unary_names) {
+  Declare<NoParams>(formula, unary_names)
+      .Input("data", "The operand, x.")
+      .Gradient([&](const NoParams&, Backward& b) -> Exprs {
+        return {formula.unary_gradient(b.x(), b.y(), b.dy())};
+      })
+      .Cpu([&](const NoParams&, const KernelCall& k) { formula.Map(k.in[0], k.out[0]); });
+}
+
+void RegisterOps(const Formula& formula, const BinaryNames& names) {
+  if (names.same_shape != nullptr) RegisterSameShape(formula, names.same_shape);
+  if (names.broadcast != nullptr) RegisterBroadcast(formula, names.broadcast);
+  if (names.scalar_right != nullptr) RegisterScalar(formula, names.scalar_right, false);
+  if (names.scalar_left != nullptr) RegisterScalar(formula, names.scalar_left, true);
+}
+
+}  // namespace plait::op

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/dtype.h"
+#include "operator/attr.h"
+#include "operator/gradient.h"
+#include "operator/inference.h"
+#include "operator/kernel.h"
+
+namespace dmlc::parameter {
+class ParamManager;
+}
+
+namespace plait {
+
+/// A function of an operator's parsed parameters, whose type only the registration knows.
+template <typename Result, typename... Args>
+using Rule = std::function<Result(const void* params, Args...)>;
+
+/// One input or output in an operator's description.
+struct Port {
+  enum Use {
+    kValue,
+    kShapeOnly,      ///< Only the shape and dtype matter: the kernel gets no elements.
+    kState,          ///< The kernel updates it in place.
+    kTrainingState,  ///< The kernel updates it in place in training mode, and else only reads it.
+  };
+
+  std::string name;
+  std::string doc;
+  Use use = kValue;
+  /// How many arrays stand here; one if empty.
+  Rule<int> count{};
+  /// Whether the port is a list, whose members are numbered.
+  bool is_list = false;
+  /// The `__init__` attribute of a variable that is made for this input.
+  std::string initializer{};
+
+  bool is_state() const { return use == kState || use == kTrainingState; }
+};
+
+/// An attribute in an operator's description.
+struct AttrInfo {
+  std::string name;
+  /// The type, then "required" or the default.
+  std::string summary;
+  std::string doc;
+};
+
+/// All that is known of an operator. `OpBuilder`, which fills it in, describes the fields.
+struct Op {
+  /// The operator with this name or alias, or null.
+  static const Op* Find(std::string_view name);
+  /// The same, but an unknown name is an error.
+  static const Op& Get(std::string_view name);
+  /// Every name and alias.
+  static std::vector<std::string> Names();
+
+  std::vector<AttrInfo> DescribeAttrs() const;
+  /// Fails if the registration is incomplete, or uses a name twice.
+  void Validate() const;
+
+  std::string name;
+  std::string doc;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Rule<int> num_visible_outputs;
+  /// The attribute that holds the length of the input list; callers fill it in.
+  std::string list_length_attr;
+
+  const dmlc::parameter::ParamManager* fields = nullptr;
+  std::shared_ptr<void> (*make_params)() = nullptr;
+  Rule<void> check;
+
+  DTypeSet dtypes = kAllTypes;
+  Rule<void, Shapes&> infer_shape;
+  Rule<void, Types&> infer_type;
+  bool has_dynamic_shape = false;
+
+  Rule<Exprs, Backward&> gradient;
+
+  /// Pairs of (input, output) that may be the same memory.
+  std::vector<std::pair<int, int>> in_place;
+  bool is_view = false;
+  bool is_update = false;
+  Rule<bool, bool> draws_random;
+
+  Rule<void, const KernelCall&> cpu_kernel;
+  KernelTraits cpu_traits = kPlainKernel;
+};
+
+}  // namespace plait

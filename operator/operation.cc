@@ -1,0 +1,147 @@
+#include "operator/operation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "operator/params.h"
+
+namespace plait {
+namespace {
+
+// Far above any real use, and low enough that a damaged file cannot exhaust memory through it.
+constexpr int kLongestList = 1 << 20;
+
+std::string Opening(const Op& op, std::string_view node, Span<const Shape> inputs) {
+  std::string text = "[" + op.name + "]";
+  if (!node.empty()) text += StrCat(" node '", node, "'");
+  if (!inputs.empty()) {
+    const size_t last = inputs.size() - 1;
+    text += node.empty() ? " " : ", ";
+    text += last == 0 ? "input " : StrCat("inputs ", StrJoin(Span(inputs.data(), last)), " and ");
+    text += StrCat(inputs[last]);
+  }
+  return text + (node.empty() && inputs.empty() ? " " : ": ");
+}
+
+std::vector<const Port*> Expand(const std::vector<Port>& ports, const void* params) {
+  std::vector<const Port*> expanded;
+  for (const Port& port : ports) {
+    const int count = port.count ? port.count(params) : 1;
+    PLAIT_CHECK(count <= kLongestList, "a list of ", count, " arrays is too long");
+    expanded.insert(expanded.end(), count, &port);
+  }
+  return expanded;
+}
+
+const Port& SoleOutput() {
+  static const auto* port = new Port{"output", "The result."};
+  return *port;
+}
+
+int PlaceInList(const std::vector<const Port*>& ports, int index) {
+  return index -
+         static_cast<int>(std::find(ports.begin(), ports.end(), ports[index]) - ports.begin());
+}
+
+std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace
+
+OperationPtr Operation::Make(const Op& op, Attrs attrs, std::string_view node) {
+  try {
+    return OperationPtr(new Operation(op, std::move(attrs)));
+  } catch (const Error& error) {
+    Fail(Opening(op, node, {}), error.what());
+  }
+}
+
+OperationPtr Operation::Make(const Op& op, Attrs attrs, size_t num_inputs, std::string_view node) {
+  if (!op.list_length_attr.empty()) {
+    attrs.emplace(op.list_length_attr, std::to_string(num_inputs + 1 - op.inputs.size()));
+  }
+  return Make(op, std::move(attrs), node);
+}
+
+Operation::Operation(const Op& op, Attrs attrs)
+    : op_(op), attrs_(std::move(attrs)), params_(op.make_params()) {
+  ParseParams();
+  const void* params = params_.get();
+  if (op.check) op.check(params);
+  inputs_ = Expand(op.inputs, params);
+  outputs_ = op.outputs.empty() ? std::vector{&SoleOutput()} : Expand(op.outputs, params);
+  num_visible_outputs_ = op.num_visible_outputs ? op.num_visible_outputs(params) : num_outputs();
+}
+
+// Field by field, because not all of dmlc-core's messages say which attribute is at fault.
+void Operation::ParseParams() {
+  std::vector<std::string> names;
+  for (const dmlc::ParamFieldInfo& field : op_.fields->GetFieldInfo()) names.push_back(field.name);
+
+  for (const auto& [key, value] : attrs_) {
+    const dmlc::parameter::FieldAccessEntry* field = op_.fields->Find(key);
+    PLAIT_CHECK(field != nullptr, "there is no attribute '", key, "' (given as ", value,
+                "); the operator takes ", names.empty() ? "none" : StrJoin(names));
+    try {
+      field->Set(params_.get(), value);
+      field->Check(params_.get());
+    } catch (const std::runtime_error& error) {
+      Fail("bad attribute ", key, "=", value, ": ", FirstLine(error.what()));
+    }
+  }
+  for (const std::string& name : names) {
+    try {
+      if (attrs_.count(name) == 0) op_.fields->Find(name)->SetDefault(params_.get());
+    } catch (const std::runtime_error&) {
+      Fail("the attribute '", name, "' is required");
+    }
+  }
+}
+
+std::string Operation::InputName(int index) const {
+  return input(index).is_list ? StrCat("arg", PlaceInList(inputs_, index)) : input(index).name;
+}
+
+std::string Operation::OutputName(int index) const {
+  const Port& port = *outputs_[index];
+  const bool numbered = port.is_list && num_outputs() > 1;
+  return numbered ? StrCat(port.name, PlaceInList(outputs_, index)) : port.name;
+}
+
+void Operation::CheckInputCount(size_t count) const {
+  if (count == inputs_.size()) return;
+  std::vector<std::string> names(inputs_.size());
+  for (int i = 0; i < num_inputs(); ++i) names[i] = InputName(i);
+  Fail("takes ", names.size(), names.size() == 1 ? " input (" : " inputs (", StrJoin(names),
+       "), got ", count);
+}
+
+bool Operation::AllowsInPlace(int input, int output) const {
+  const auto& pairs = op_.in_place;
+  return std::find(pairs.begin(), pairs.end(), std::pair(input, output)) != pairs.end();
+}
+
+void Operation::Infer(Span<Shape> in, Span<Shape> out) const {
+  Shapes shapes(*this, in, out);
+  op_.infer_shape ? op_.infer_shape(params_.get(), shapes) : shapes.TieAll();
+}
+
+void Operation::Infer(Span<DType> in, Span<DType> out) const {
+  Types types(*this, in, out);
+  op_.infer_type ? op_.infer_type(params_.get(), types) : types.TieAll();
+  const DType lead = in.empty() ? out[0] : in[0];
+  PLAIT_CHECK(lead == DType::kUnknown || Contains(op_.dtypes, lead), "the dtype must be ",
+              op_.dtypes, ", got ", lead);
+}
+
+Exprs Operation::Gradient(Backward& backward) const {
+  PLAIT_CHECK(op_.gradient, "the operator has no gradient");
+  Exprs gradients = op_.gradient(params_.get(), backward);
+  gradients.resize(inputs_.size());
+  return gradients;
+}
+
+std::string Operation::Blame(std::string_view node, Span<const Shape> inputs) const {
+  return Opening(op_, node, inputs);
+}
+
+}  // namespace plait

@@ -1,0 +1,74 @@
+#include "operator/registry.h"
+
+#include <dmlc/registry.h>
+
+#include <set>
+
+#include "operator/cpu/elements.h"
+
+namespace dmlc {
+
+// Never destroyed: tasks may still be running when the process exits.
+template <>
+Registry<plait::Op>* Registry<plait::Op>::Get() {
+  static auto* registry = new Registry();
+  return registry;
+}
+
+}  // namespace dmlc
+
+namespace plait {
+
+using Registry = dmlc::Registry<Op>;
+
+Op& RegisterOp(const std::string& name) {
+  PLAIT_CHECK(Op::Find(name) == nullptr, "the operator '", name, "' is registered twice");
+  return Registry::Get()->__REGISTER__(name);
+}
+
+void RegisterAlias(const Op& op, const std::string& alias) {
+  PLAIT_CHECK(Op::Find(alias) == nullptr, "the operator '", alias, "' is registered twice");
+  Registry::Get()->AddAlias(op.name, alias);
+}
+
+void MakeView(Op& op) {
+  op.is_view = true;
+  op.in_place.emplace_back(0, 0);
+  op.cpu_kernel = [](const void*, const KernelCall& k) { op::Store(k.in[0], k.out[0], k.req[0]); };
+  op.cpu_traits = kAccumulates | kTakesHalves;
+}
+
+const Op* Op::Find(std::string_view name) { return Registry::Find(std::string(name)); }
+
+const Op& Op::Get(std::string_view name) {
+  const Op* op = Find(name);
+  PLAIT_CHECK(op != nullptr, "there is no operator '", name, "'");
+  return *op;
+}
+
+std::vector<std::string> Op::Names() { return Registry::ListAllNames(); }
+
+std::vector<AttrInfo> Op::DescribeAttrs() const {
+  std::vector<AttrInfo> attrs;
+  for (const dmlc::ParamFieldInfo& field : fields->GetFieldInfo()) {
+    attrs.push_back({field.name, field.type_info_str, field.description});
+  }
+  return attrs;
+}
+
+void Op::Validate() const {
+  PLAIT_CHECK(!doc.empty(), "[", name, "] has no documentation");
+  PLAIT_CHECK(cpu_kernel, "[", name, "] has no CPU kernel");
+  std::set<std::string> taken;
+  const auto claim = [&](const auto& parts) {
+    for (const auto& part : parts) {
+      PLAIT_CHECK(taken.insert(part.name).second, "[", name, "] uses '", part.name, "' twice");
+      PLAIT_CHECK(!part.doc.empty(), "[", name, "] does not document '", part.name, "'");
+    }
+  };
+  claim(inputs);
+  claim(outputs);
+  claim(DescribeAttrs());
+}
+
+}  // namespace plait
