@@ -1,0 +1,236 @@
+// Operators that make one value of many along some axes.
+
+#include <algorithm>
+
+#include "operator/axes.h"
+#include "operator/cpu/elements.h"
+#include "operator/cpu/reduce.h"
+#include "operator/cpu/strided.h"
+#include "operator/registry.h"
+
+namespace plait::op {
+namespace {
+
+struct ReduceParams : dmlc::Parameter<ReduceParams> {
+  Ints axis;
+  bool keepdims;
+  bool exclude;
+  PLAIT_PARAMS(ReduceParams) {
+    DMLC_DECLARE_FIELD(axis).set_default({}).describe(
+        "The axes to reduce; all by default. If none is left, the result has shape (1,).");
+    DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keep reduced axes, with extent 1.");
+    DMLC_DECLARE_FIELD(exclude).set_default(false).describe("Reduce the axes that are not listed.");
+  }
+
+  AxisSet Reduced(int rank) const {
+    AxisSet reduced = MarkAxes(axis, rank);
+    for (bool& marked : reduced) marked = axis.empty() || marked != exclude;
+    return reduced;
+  }
+};
+
+template <typename Params>
+Shape ReducedShape(const Params& p, const Shape& x) {
+  if (!x.has_rank()) return x;
+  return p.keepdims ? Collapse(x, p.Reduced(x.rank())) : Remove(x, p.Reduced(x.rank()));
+}
+
+// `y` with the axes that it lost put back, so that it broadcasts to `x`.
+template <typename Params>
+Tensor Aligned(const Params& p, const Tensor& y, const Tensor& x) {
+  return {y.address, Collapse(x.shape, p.Reduced(x.shape.rank())), y.dtype};
+}
+
+template <typename Params>
+void ExtremeShape(const Params& p, Shapes& s) {
+  const Shape& x = s.in(0);
+  const AxisSet reduced = x.has_rank() ? p.Reduced(x.rank()) : AxisSet();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    PLAIT_CHECK(!reduced[axis] || x[axis] != 0, "axis ", axis, " has no element to choose");
+  }
+  s.SetOut(0, ReducedShape(p, x));
+}
+
+OpBuilder<ReduceParams> DeclareReduction(const char* name, Reduction reduction) {
+  const auto kernel = [reduction](const ReduceParams& p, const KernelCall& k) {
+    Reduce(reduction, k.in[0], Aligned(p, k.out[0], k.in[0]), k.req[0], *k.memory);
+  };
+  return OpBuilder<ReduceParams>(name)
+      .Input("data", "An array of any shape.")
+      .DTypes(kNumbers)
+      .InferShape([](const ReduceParams& p, Shapes& s) { s.SetOut(0, ReducedShape(p, s.in(0))); })
+      .Cpu(kernel, kAccumulates);
+}
+
+// Repeats a value of the result's shape over the elements that each position came from.
+Expr Spread(Backward& b, Expr reduced) { return Call("_sum_grad", {reduced, b.x()}, b.attrs()); }
+
+// Divides by each element only where that is safe, so that zeros get their true gradient.
+Exprs ProductGrad(const ReduceParams&, Backward& b) {
+  const Attrs zero = {{"scalar", "0"}};
+  const Expr is_zero = Call("_equal_scalar", {b.x()}, zero);
+  const Expr nonzero = b.x() + is_zero;
+  const Expr other_zeros = Spread(b, Call("sum", {is_zero}, b.attrs())) - is_zero;
+  const Expr others = Spread(b, b.dy() * Call("prod", {nonzero}, b.attrs())) / nonzero;
+  return {others * Call("_equal_scalar", {other_zeros}, zero)};
+}
+
+Exprs ExtremeGrad(const ReduceParams&, Backward& b) {
+  return {Spread(b, b.dy()) * Call("_equal", {b.x(), Spread(b, b.y())})};
+}
+
+const auto kSum =
+    DeclareReduction("sum", Reduction::kSum)
+        .Alias("sum_axis")
+        .Doc("The sum over some axes.")
+        .Gradient([](const ReduceParams&, Backward& b) -> Exprs { return {Spread(b, b.dy())}; });
+
+const auto kMean = DeclareReduction("mean", Reduction::kMean)
+                       .Doc("The mean over some axes. That of integers is truncated.")
+                       .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
+                         return {Call("_mean_grad", {b.dy(), b.x()}, b.attrs())};
+                       });
+
+const auto kProduct = DeclareReduction("prod", Reduction::kProduct)
+                          .Doc("The product over some axes.")
+                          .Gradient(ProductGrad);
+
+const auto kMax = DeclareReduction("max", Reduction::kMax)
+                      .Alias("max_axis")
+                      .Doc("The largest value over some axes, or NaN. Ties all get the gradient.")
+                      .InferShape(ExtremeShape<ReduceParams>)
+                      .Gradient(ExtremeGrad);
+
+const auto kMin = DeclareReduction("min", Reduction::kMin)
+                      .Alias("min_axis")
+                      .Doc("The smallest value over some axes, or NaN. Ties all get the gradient.")
+                      .InferShape(ExtremeShape<ReduceParams>)
+                      .Gradient(ExtremeGrad);
+
+void SpreadShape(const ReduceParams& p, Shapes& s) {
+  s.SetIn(0, ReducedShape(p, s.in(1)));
+  s.SetOut(0, s.in(1));
+}
+
+void SumGradCpu(const ReduceParams& p, const KernelCall& k) {
+  Copy(Strided(Aligned(p, k.in[0], k.out[0])).Broadcast(k.out[0].shape), k.out[0]);
+}
+
+void MeanGradCpu(const ReduceParams& p, const KernelCall& k) {
+  const Tensor dy = Aligned(p, k.in[0], k.out[0]);
+  const Tensor share{k.memory->Scratch(dy.nbytes()), dy.shape, dy.dtype};
+  DivideBy(dy, k.out[0].size() / dy.size(), share);
+  Copy(Strided(share).Broadcast(k.out[0].shape), k.out[0]);
+}
+
+PLAIT_OP(_sum_grad, ReduceParams)
+    .Doc("Repeats each element over the axes that a sum removed.")
+    .Input("data", "Has the shape of the sum.")
+    .Input("like", "What was summed.", Port::kShapeOnly)
+    .InferShape(SpreadShape)
+    .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
+      return {Call("sum", {b.dy()}, b.attrs())};
+    })
+    .Cpu(SumGradCpu, kTakesHalves);
+
+PLAIT_OP(_mean_grad, ReduceParams)
+    .Doc("Shares each element out over the axes that a mean removed.")
+    .Input("data", "Has the shape of the mean.")
+    .Input("like", "What was averaged.", Port::kShapeOnly)
+    .DTypes(kFloats)
+    .InferShape(SpreadShape)
+    .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
+      return {Call("mean", {b.dy()}, b.attrs())};
+    })
+    .Cpu(MeanGradCpu);
+
+struct PositionParams : dmlc::Parameter<PositionParams> {
+  std::optional<int64_t> axis;
+  bool keepdims;
+  PLAIT_PARAMS(PositionParams) {
+    DMLC_DECLARE_FIELD(axis).set_default({}).describe("The axis to search; None flattens first.");
+    DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keep the axis, with extent 1.");
+  }
+
+  AxisSet Reduced(int rank) const { return axis ? MarkAxes({*axis}, rank) : AxisSet(rank, true); }
+  AxisSplit Split(const Shape& x) const {
+    return axis ? SplitAt(x, *axis) : AxisSplit{1, x.size(), 1};
+  }
+};
+
+// The input's dtype, widened where it could not count far.
+void PositionType(const PositionParams&, Types& t) {
+  const DType x = t.in(0);
+  if (x == DType::kUnknown || SizeOf(x) >= 4) return t.SetOut(0, x);
+  t.SetOut(0, Contains(kHalves, x) ? DType::kFloat32 : DType::kInt32);
+}
+
+void CheckPositionsFit(int64_t length, DType dtype) {
+  const int64_t largest = Dispatch<kReals | kIntegers>(dtype, [](auto tag) -> int64_t {
+    using Limits = std::numeric_limits<PLAIT_TYPE(tag)>;
+    return Limits::is_integer ? Convert<int64_t>(Limits::max()) : int64_t{1} << Limits::digits % 64;
+  });
+  PLAIT_CHECK(length - 1 <= largest, "the result's dtype, ", dtype, ", is exact up to ", largest,
+              ", but there are ", length, " positions. Cast the input to float64 or int64");
+}
+
+// Finds where along the middle axis each of `best` first occurs. A NaN can only be among the
+// values if it is the best.
+template <typename T>
+void Locate(const T* x, AxisSplit shape, const T* best, int64_t* found) {
+  const auto matches = [](T value, T wanted) { return value == wanted || value != value; };
+  const int64_t grain = shape.inner == 1 ? GrainFor(shape.length) : 1024;
+  ParallelFor(shape.outer * shape.inner, grain, [=](int64_t first, int64_t last) {
+    while (first < last) {
+      const int64_t column = first % shape.inner;
+      const int64_t count = std::min(last - first, shape.inner - column);
+      const T* top = x + (first - column) * shape.length + column;
+      if (count == 1) {
+        int64_t row = 0;
+        while (row + 1 < shape.length && !matches(top[row * shape.inner], best[first])) ++row;
+        found[first] = row;
+      } else {
+        for (int64_t row = shape.length - 1; row >= 0; --row) {
+          for (int64_t i = 0; i < count; ++i) {
+            if (matches(top[row * shape.inner + i], best[first + i])) found[first + i] = row;
+          }
+        }
+      }
+      first += count;
+    }
+  });
+}
+
+void PositionCpu(Reduction reduction, const PositionParams& p, const KernelCall& k) {
+  const Tensor& x = k.in[0];
+  const Tensor y = Aligned(p, k.out[0], x);
+  const AxisSplit split = p.Split(x.shape);
+  CheckPositionsFit(split.length, y.dtype);
+  const Tensor best{k.memory->Scratch(y.size() * SizeOf(x.dtype)), y.shape, x.dtype};
+  const Tensor found{k.Scratch<int64_t>(y.size()), y.shape, DType::kInt64};
+  Reduce(reduction, x, best, Req::kWrite, *k.memory);
+  Dispatch<kReals | kIntegers>(x.dtype, [&](auto tag) {
+    using T = PLAIT_TYPE(tag);
+    Locate(x.data<T>(), split, best.data<T>(), found.data<int64_t>());
+  });
+  Store(found, y);
+}
+
+OpBuilder<PositionParams> DeclarePosition(const char* name, Reduction reduction) {
+  return OpBuilder<PositionParams>(name)
+      .Input("data", "Gives the result its dtype, but 16-bit floats and 8-bit integers widen.")
+      .DTypes(kNumbers)
+      .InferShape(ExtremeShape<PositionParams>)
+      .InferType(PositionType)
+      .ZeroGradient()
+      .Cpu([=](const PositionParams& p, const KernelCall& k) { PositionCpu(reduction, p, k); });
+}
+
+const auto kArgmax = DeclarePosition("argmax", Reduction::kMax)
+                         .Doc("The position of the first largest value, or of the first NaN.");
+
+const auto kArgmin = DeclarePosition("argmin", Reduction::kMin)
+                         .Doc("The position of the first smallest value, or of the first NaN.");
+
+}  // namespace
+}  // namespace plait::op
