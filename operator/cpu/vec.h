@@ -20,6 +20,9 @@
 
 #include "operator/scalar_math.h"
 
+/// Unrolls the loop that follows, so that the small arrays it indexes can live in registers.
+#define PLAIT_UNROLL _Pragma("GCC unroll 16")
+
 HWY_BEFORE_NAMESPACE();
 namespace plait::op::HWY_NAMESPACE {
 

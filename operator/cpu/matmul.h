@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+namespace plait::op {
+
+/// A stack of dense matrices, each stored by rows or, if `transposed`, by columns.
+template <typename T>
+struct Matrices {
+  T* data;
+  bool transposed = false;
+
+  Matrices Transposed() const { return {data, !transposed}; }
+};
+
+/// `batch` products of a `rows` x `depth` matrix with a `depth` x `columns` one.
+struct MatMulShape {
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+};
+
+/// Sets `c` to `a b`, or adds that to it, for floats or doubles, on all free threads.
+template <typename T>
+void MatMul(const MatMulShape& shape, Matrices<const T> a, Matrices<const T> b, Matrices<T> c,
+            bool accumulate = false);
+
+}  // namespace plait::op

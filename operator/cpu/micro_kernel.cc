@@ -1,0 +1,163 @@
+#include "operator/cpu/micro_kernel.h"
+
+#include "operator/cpu/simd.h"
+#include "operator/cpu/transpose.h"
+
+#define HWY_TARGET_INCLUDE "operator/cpu/micro_kernel.cc"
+#include <hwy/foreach_target.h>
+
+#include "operator/cpu/vec.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::op::HWY_NAMESPACE {
+
+template <typename T>
+constexpr int64_t kWidth = 2 * Vec<T>::kLanes;
+
+// This much of a panel stays in the first-level cache while all the rows pass over it.
+constexpr int64_t kPanelBytes = 20 << 10;
+
+/// A stretch of the depth, for one to three vectors of columns.
+template <typename T>
+struct Strip {
+  Indexed<T> a;
+  Rows<const T> panels;  // One row for each panel.
+  Rows<T> c;
+  Rows<const T> addend;
+};
+
+/// Computes `kRows` rows from `first` on, with every sum in a register.
+template <int kRows, int kVectors, typename T>
+HWY_INLINE void MultiplyTile(const Strip<T>& strip, int64_t first) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  const T* rows[kRows];
+  Vec<T> sums[kRows][kVectors];
+  PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
+    rows[i] = strip.a.data + strip.a.rows[first + i];
+    PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = T(0);
+  }
+
+  Rows<const T> panels = strip.panels;
+  for (const int64_t offset : strip.a.depths) {
+    Vec<T> b[kVectors];
+    PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) {
+      b[j] = Vec<T>::Load(panels[j / 2] + j % 2 * kLanes);
+    }
+    PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
+      const Vec<T> a = rows[i][offset];
+      PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = MulAdd(a, b[j], sums[i][j]);
+    }
+    panels.data += kWidth<T>;
+  }
+
+  const Rows<const T> addend = strip.addend;
+  const Rows<T> c = strip.c;
+  PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
+    PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) {
+      if (addend.data != nullptr) sums[i][j] += Vec<T>::Load(addend[first + i] + j * kLanes);
+      sums[i][j].Store(c[first + i] + j * kLanes);
+    }
+  }
+}
+
+/// Covers the rows from `first` on with tiles of `kRows`, and what is left with one lower tile.
+template <int kRows, int kVectors, typename T>
+HWY_NOINLINE void MultiplyStrip(const Strip<T>& strip, int64_t first = 0) {
+  const auto rows = static_cast<int64_t>(strip.a.rows.size());
+  for (; first + kRows <= rows; first += kRows) MultiplyTile<kRows, kVectors>(strip, first);
+  if constexpr (kRows > 1) {
+    if (first < rows) MultiplyStrip<kRows - 1, kVectors>(strip, first);
+  }
+}
+
+template <typename T>
+void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Rows<const T> addend) {
+  constexpr int64_t kMostDepth = kPanelBytes / (kWidth<T> * sizeof(T));
+  const int64_t step =
+      b.depth <= kMostDepth ? b.depth : CeilDiv(b.depth, CeilDiv(b.depth, kMostDepth));
+  for (int64_t k = 0; k < b.depth; k += step, addend = c) {
+    const Span<const int64_t> depths(a.depths.data() + k, std::min(step, b.depth - k));
+    for (int64_t j = 0; j < b.columns; j += kWidth<T>) {
+      const Strip<T> strip{{a.data, a.rows, depths},
+                           {b.data + j * b.depth + k * kWidth<T>, b.depth * kWidth<T>},
+                           c.From(0, j),
+                           addend.data != nullptr ? addend.From(0, j) : addend};
+      // An odd vector at the end joins the panel before it: alone, it would wait on loads.
+      const int64_t vectors = CeilDiv(b.columns - j, Vec<T>::kLanes);
+      if (vectors == 1) {
+        MultiplyStrip<8, 1>(strip);
+      } else if (vectors == 3) {
+        MultiplyStrip<4, 3>(strip);
+        break;
+      } else {
+        MultiplyStrip<6, 2>(strip);
+      }
+    }
+  }
+}
+
+template <typename T>
+void Pack(const Panels<T>& panels, Rows<const T> from, int64_t first, int64_t count) {
+  for (int64_t k = 0; k < count; ++k) {
+    const T* row = from[k];
+    T* const to = panels.data + (first + k) * kWidth<T>;
+    ForEachVector<T>(panels.columns, [&, depth = panels.depth](int64_t j, int64_t lanes) HWY_ATTR {
+      const int64_t within = j & (kWidth<T> - 1);
+      Vec<T>::Load(row + j, lanes).Store(to + (j - within) * depth + within);
+    });
+  }
+}
+
+template <typename T>
+void PackTransposed(const Panels<T>& panels, Rows<const T> from, int64_t first, int64_t count) {
+  for (int64_t j = 0; j < panels.columns; j += kWidth<T>) {
+    const Rows<T> to{panels.data + j * panels.depth + first * kWidth<T>, kWidth<T>};
+    const int64_t columns = std::min(kWidth<T>, panels.columns - j);
+    if (const int64_t ragged = columns % Vec<T>::kLanes; ragged != 0) {
+      for (int64_t k = 0; k < count; ++k) Vec<T>(0).Store(to[k] + columns - ragged);
+    }
+    op::Transpose(from.From(j, 0), columns, count, to);
+  }
+}
+
+template <typename T>
+int64_t Lanes() {
+  return Vec<T>::kLanes;
+}
+
+}  // namespace plait::op::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::op {
+
+template <typename T>
+int64_t Lanes() {
+  return PLAIT_SIMD(Lanes<T>)();
+}
+
+template <typename T>
+void Panels<T>::Pack(Rows<const T> from, int64_t first, int64_t count) const {
+  PLAIT_SIMD(Pack<T>)(*this, from, first, count);
+}
+
+template <typename T>
+void Panels<T>::PackTransposed(Rows<const T> from, int64_t first, int64_t count) const {
+  PLAIT_SIMD(PackTransposed<T>)(*this, from, first, count);
+}
+
+template <typename T>
+void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Rows<const T> addend) {
+  PLAIT_SIMD(Multiply<T>)(a, b, c, addend);
+}
+
+template int64_t Lanes<float>();
+template int64_t Lanes<double>();
+template struct Panels<float>;
+template struct Panels<double>;
+template void Multiply(const Indexed<float>&, const Panels<float>&, Rows<float>, Rows<const float>);
+template void Multiply(const Indexed<double>&, const Panels<double>&, Rows<double>,
+                       Rows<const double>);
+
+}  // namespace plait::op
+#endif

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace plait::op {
+
+/// Rows of adjacent items, each starting `stride` items after the one before.
+template <typename T>
+struct Rows {
+  T* data = nullptr;
+  int64_t stride = 0;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  /// The rows that have this item as their first.
+  Rows From(int64_t row, int64_t column) const { return {(*this)[row] + column, stride}; }
+  operator Rows<const T>() const { return {data, stride}; }
+};
+
+/// Cuts items [first, last) of a matrix `width` wide at the ends of its rows, and calls
+/// `body(row, column, count, done)` on each piece. `done` counts the items in earlier pieces.
+template <typename Body>
+[[gnu::always_inline]] inline void ForEachRun(int64_t first, int64_t last, int64_t width,
+                                              Body body) {
+  int64_t row = first / width;
+  for (int64_t at = first, column = first % width; at < last; ++row, column = 0) {
+    const int64_t count = std::min(width - column, last - at);
+    body(row, column, count, at - first);
+    at += count;
+  }
+}
+
+}  // namespace plait::op
