@@ -1,0 +1,180 @@
+// Vectors run along the inner axis or, where that has one item, across the channels.
+
+#include "operator/cpu/channels.h"
+
+#include "base/parallel.h"
+#include "operator/cpu/rows.h"
+#include "operator/cpu/simd.h"
+
+#define HWY_TARGET_INCLUDE "operator/cpu/channels.cc"
+#include <hwy/foreach_target.h>
+
+#include "operator/cpu/vec.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::op::HWY_NAMESPACE {
+
+template <typename T>
+struct Sums {
+  Vec<T> first;
+  Vec<T> second;
+
+  HWY_INLINE Sums() : first(0), second(0) {}
+  HWY_INLINE void Add(Vec<T> weight, Vec<T> deviation) {
+    first += weight;
+    second = MulAdd(weight, deviation, second);
+  }
+  HWY_INLINE void Add(const Sums& other) {
+    first += other.first;
+    second += other.second;
+  }
+};
+
+/// Sums a run within one channel.
+template <bool kWeighted, typename T>
+HWY_INLINE Sums<T> SumRun(const T* x, const T* weights, T center, int64_t length) {
+  using V = Vec<T>;
+  constexpr int kChains = 4;  // Enough independent sums to hide the latency of an addition.
+  Sums<T> sums[kChains];
+  const auto add = [&](Sums<T>& to, int64_t i, int64_t count) HWY_ATTR {
+    const V deviation = V::Load(x + i, count, center) - center;
+    to.Add(kWeighted ? V::Load(weights + i, count) : deviation, deviation);
+  };
+  int64_t i = 0;
+  for (; i + kChains * V::kLanes <= length; i += kChains * V::kLanes) {
+    PLAIT_UNROLL for (int j = 0; j < kChains; ++j) add(sums[j], i + j * V::kLanes, V::kLanes);
+  }
+  for (; i + V::kLanes <= length; i += V::kLanes) add(sums[0], i, V::kLanes);
+  if (i < length) add(sums[1], i, length - i);
+  PLAIT_UNROLL for (int j = 1; j < kChains; ++j) sums[0].Add(sums[j]);
+  return sums[0];
+}
+
+template <bool kWeighted, typename T>
+[[gnu::flatten]] void SumSliceOf(const Channels& block, int64_t first, int64_t last, const T* x,
+                                 const T* centers, const T* weights, Moments* moments) {
+  using V = Vec<T>;
+  if (block.inner == 1) {
+    return ForEachVector<T>(block.count, [&](int64_t c, int64_t count) HWY_ATTR {
+      const V center = V::Load(centers + c, count);
+      Sums<T> sums;
+      for (int64_t row = first; row < last; ++row) {
+        const int64_t at = row * block.total + block.first + c;
+        const V deviation = V::Load(x + at, count) - center;
+        sums.Add(kWeighted ? V::Load(weights + at, count) : deviation, deviation);
+      }
+      T lanes[2][V::kLanes];
+      sums.first.Store(lanes[0]);
+      sums.second.Store(lanes[1]);
+      for (int64_t i = 0; i < count; ++i) moments[c + i] = {lanes[0][i], lanes[1][i]};
+    });
+  }
+  for (int64_t c = 0; c < block.count; ++c) {
+    Sums<T> sums;
+    ForEachRun(first, last, block.inner,
+               [&](int64_t row, int64_t column, int64_t length, int64_t) HWY_ATTR {
+                 const int64_t at = (row * block.total + block.first + c) * block.inner + column;
+                 sums.Add(SumRun<kWeighted>(x + at, weights + at, centers[c], length));
+               });
+    moments[c] = {SumOfLanes(sums.first), SumOfLanes(sums.second)};
+  }
+}
+
+template <typename T>
+void SumSlice(const Channels& block, int64_t first, int64_t last, const T* x, const T* centers,
+              const T* weights, Moments* moments) {
+  weights != nullptr ? SumSliceOf<true>(block, first, last, x, centers, weights, moments)
+                     : SumSliceOf<false>(block, first, last, x, centers, x, moments);
+}
+
+template <typename T>
+[[gnu::flatten]] void MapSlice(const Channels& block, int64_t first, int64_t last,
+                               const ChannelMap<T>& map, const T* x, T* y) {
+  using V = Vec<T>;
+  const T* const extra = map.extra;
+  const T* const gains = extra != nullptr ? map.gains : map.scales;
+  const auto apply = [=](int64_t at, int64_t count, V center, V scale, V shift, V gain) HWY_ATTR {
+    if (extra != nullptr) shift = MulAdd(V::Load(extra + at, count), gain, shift);
+    MulAdd(V::Load(x + at, count) - center, scale, shift).Store(y + at, count);
+  };
+  const auto map_row = [&](int64_t row, int64_t column, int64_t length, int64_t) HWY_ATTR {
+    const int64_t start = (row * block.total + block.first) * block.inner + column;
+    if (block.inner == 1) {
+      return ForEachVector<T>(block.count, [&](int64_t c, int64_t count) HWY_ATTR {
+        apply(start + c, count, V::Load(map.centers + c, count), V::Load(map.scales + c, count),
+              V::Load(map.shifts + c, count), V::Load(gains + c, count));
+      });
+    }
+    for (int64_t c = 0; c < block.count; ++c) {
+      const V center = map.centers[c], scale = map.scales[c], shift = map.shifts[c],
+              gain = gains[c];
+      const int64_t run = start + c * block.inner;
+      ForEachVector<T>(length, [&](int64_t i, int64_t count)
+                                   HWY_ATTR { apply(run + i, count, center, scale, shift, gain); });
+    }
+  };
+  ForEachRun(first, last, block.inner, map_row);
+}
+
+}  // namespace plait::op::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::op {
+namespace {
+
+constexpr int64_t kSliceItems = 4 * kGrain;
+
+/// How many items of each channel one thread takes. Across channels a sum has one lane to itself,
+/// so it is kept short for accuracy.
+int64_t SliceSize(const Channels& block) {
+  return block.inner == 1 ? 256 : CeilDiv(kSliceItems, block.count);
+}
+
+}  // namespace
+
+void ForEachChannelBlock(const Shape& shape, int axis, FunctionRef<void(const Channels&)> body) {
+  const int64_t outer = shape.Product(0, axis);
+  const int64_t inner = shape.Product(axis + 1, shape.rank());
+  // Shorter stretches of memory than this would waste the prefetcher's work.
+  constexpr int64_t kShortestRun = 256;
+  const int64_t grain =
+      std::max(GrainFor(outer * inner), CeilDiv(kShortestRun, std::max<int64_t>(inner, 1)));
+  ParallelFor(shape[axis], grain, [&](int64_t first, int64_t last) {
+    body({outer, shape[axis], inner, first, last - first});
+  });
+}
+
+template <typename T>
+std::vector<Moments> SumChannels(const Channels& block, int64_t size, const T* x, const T* centers,
+                                 const T* weights) {
+  const int64_t slice = SliceSize(block);
+  std::vector<Moments> moments(std::max<int64_t>(CeilDiv(size, slice), 1) * block.count);
+  ParallelFor(size, slice, [&](int64_t first, int64_t last) {
+    Moments* sums = &moments[first / slice * block.count];
+    PLAIT_SIMD(SumSlice<T>)(block, first, last, x, centers, weights, sums);
+  });
+  for (size_t i = block.count; i < moments.size(); ++i) {
+    moments[i % block.count].first += moments[i].first;
+    moments[i % block.count].second += moments[i].second;
+  }
+  moments.resize(block.count);
+  return moments;
+}
+
+template <typename T>
+void MapChannels(const Channels& block, const ChannelMap<T>& map, const T* x, T* y) {
+  ParallelFor(block.size(), SliceSize(block), [&](int64_t first, int64_t last) {
+    PLAIT_SIMD(MapSlice<T>)(block, first, last, map, x, y);
+  });
+}
+
+template std::vector<Moments> SumChannels(const Channels&, int64_t, const float*, const float*,
+                                          const float*);
+template std::vector<Moments> SumChannels(const Channels&, int64_t, const double*, const double*,
+                                          const double*);
+template void MapChannels(const Channels&, const ChannelMap<float>&, const float*, float*);
+template void MapChannels(const Channels&, const ChannelMap<double>&, const double*, double*);
+
+}  // namespace plait::op
+#endif
