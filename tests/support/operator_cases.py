@@ -1,0 +1,117 @@
+"""The rows of the operator table. Each file in tests/operator/cases/ lists some in `CASES`."""
+
+import dataclasses
+import functools
+import runpy
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """An input drawn from a range. A bare shape in a row stands for this."""
+
+    shape: Shape
+    low: float = -2
+    high: float = 2
+
+    def draw(self, rng):
+        return rng.uniform(self.low, self.high, self.shape)
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """An input with no two values close, for operators that pick the largest."""
+
+    shape: Shape
+
+    def draw(self, rng):
+        size = int(np.prod(self.shape))
+        return (rng.permutation(size) - size // 2).reshape(self.shape) / 8
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Whole numbers from `low` to `high - 1`, such as labels. Their gradient is not checked."""
+
+    shape: Shape
+    low: int
+    high: int
+
+    def draw(self, rng):
+        return rng.integers(self.low, self.high, self.shape)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call of one operator. The functions take the inputs as float64 or int64 arrays."""
+
+    op: str
+    #: In the operator's order, auxiliary states included.
+    inputs: Sequence[Shape | Uniform | Distinct | Whole]
+    #: Gives the output, or a tuple of the visible ones.
+    reference: Callable
+    attrs: Mapping[str, object] = field(default_factory=dict)
+    _: KW_ONLY
+    #: Whether the forward pass runs in training mode, which only an executor can ask for.
+    train: bool = False
+    #: Gives `{input's position: its new value}` for the states that the call changes.
+    states: Callable | None = None
+    #: `loss(dy, *inputs)`, whose gradient backward gives, if that is not `sum(dy * output)`.
+    loss: Callable | None = None
+    differentiable: bool = True
+    #: Whether to run in the integer dtypes too.
+    integers: bool = False
+    #: Gives the output's dtype from that of the inputs.
+    out_dtype: Callable = np.dtype
+    #: The inputs whose first axis is made 0 to test an empty call. None stands for all.
+    empty: Sequence[int] | None = None
+    #: Multiplies the allowed error, for long sums.
+    slack: float = 1
+    #: The internal operators that this row's gradient runs.
+    covers: Sequence[str] = ()
+    #: Why MXNet gives another answer or none. Such a row is not compared with it.
+    unlike_mxnet: str = ""
+
+    def __post_init__(self):
+        inputs = [Uniform(x) if isinstance(x, tuple) else x for x in self.inputs]
+        object.__setattr__(self, "inputs", inputs)
+
+    def __str__(self):
+        shapes = ["x".join(map(str, x.shape)) or "scalar" for x in self.inputs]
+        attrs = [f"{key}={value}".replace(" ", "") for key, value in self.attrs.items()]
+        return "-".join([self.op, *shapes, *attrs, *["train"] * self.train])
+
+    def rng(self, purpose):
+        """A generator that gives the same values whichever tests run, in whatever order."""
+        return np.random.default_rng(zlib.crc32(f"{self} {purpose}".encode()))
+
+    def draw(self, dtype):
+        rng = self.rng("inputs")
+        values = [np.asarray(x.draw(rng)) for x in self.inputs]
+        if np.issubdtype(dtype, np.integer):
+            values = [np.ceil(x).astype(np.int64) for x in values]
+        return [np.asarray(x).astype(dtype) for x in values]
+
+    def emptied(self):
+        """The same call on an empty batch, or None if the row has no such form."""
+        chosen = range(len(self.inputs)) if self.empty is None else self.empty
+        if not chosen or not all(self.inputs[i].shape for i in chosen):
+            return None
+        inputs = [
+            dataclasses.replace(x, shape=(0, *x.shape[1:])) if i in chosen else x
+            for i, x in enumerate(self.inputs)
+        ]
+        return dataclasses.replace(self, inputs=inputs)
+
+
+@functools.cache
+def all_cases() -> list[Case]:
+    folder = Path(__file__).resolve().parents[1] / "operator" / "cases"
+    return [case for file in sorted(folder.glob("*.py")) for case in runpy.run_path(file)["CASES"]]
