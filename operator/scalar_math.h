@@ -18,11 +18,13 @@ PLAIT_HOST_DEVICE T Select(bool condition, T yes, T no) {
 // `Max` and `Min` give NaN if either argument is NaN.
 template <typename T>
 PLAIT_HOST_DEVICE T Max(T a, T b) {
-  return a > b || a != a ? a : b;
+  const T larger = a > b ? a : b;  // On its own, this is one instruction and no branch.
+  return a != a ? a : larger;
 }
 template <typename T>
 PLAIT_HOST_DEVICE T Min(T a, T b) {
-  return a < b || a != a ? a : b;
+  const T smaller = a < b ? a : b;
+  return a != a ? a : smaller;
 }
 
 template <typename T>
