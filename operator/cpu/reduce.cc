@@ -66,22 +66,24 @@ HWY_INLINE void FoldColumns(const In* x, int64_t rows, int64_t stride, int64_t c
   for (; row < rows; ++row) Absorb<kHow, 1>(x + row * stride, stride, columns, y);
 }
 
-// A long run of floats is folded as a matrix of `kWays` columns, whatever the vector width.
 template <Reduction kHow, typename T, typename In>
 HWY_INLINE T FoldRun(const In* x, int64_t n) {
-  constexpr int64_t kWays = 32;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (n >= kWays) {
-      T ways[kWays];
-      FoldColumns<kHow>(x, n / kWays, kWays, kWays, ways);
-      Absorb<kHow, 1>(x + n / kWays * kWays, 0, n % kWays, ways);
-      T quarter[kWays / 4];
-      FoldColumns<kHow>(ways, 4, kWays / 4, kWays / 4, quarter);
-      return CombineRows<kHow, kWays / 4>(quarter, 1, [](const T* at) HWY_ATTR { return *at; });
-    }
-  }
   T total = Identity<kHow, T>();
-  for (int64_t i = 0; i < n; ++i) total = Combine<kHow>(total, static_cast<T>(x[i]));
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    constexpr int64_t kLanes = Vec<T>::kLanes;
+    const auto load = [](const T* at) HWY_ATTR { return Vec<T>::Load(at); };
+    Vec<T> totals = total;
+    for (; i + 8 * kLanes <= n; i += 8 * kLanes) {
+      totals = Combine<kHow>(totals, CombineRows<kHow, 8>(x + i, kLanes, load));
+    }
+    for (; i + kLanes <= n; i += kLanes) totals = Combine<kHow>(totals, load(x + i));
+    T lanes[kLanes];
+    totals.Store(lanes);
+    if (i > 0)
+      total = CombineRows<kHow, kLanes>(lanes, 1, [](const T* at) HWY_ATTR { return *at; });
+  }
+  for (; i < n; ++i) total = Combine<kHow>(total, static_cast<T>(x[i]));
   return total;
 }
 
@@ -128,7 +130,7 @@ HWY_AFTER_NAMESPACE();
 namespace plait::op {
 namespace {
 
-// Each keeps the chains of dependent additions at 32 or fewer.
+// Short enough that the rounding errors within one level stay small.
 constexpr int64_t kRunFanIn = 4096;
 constexpr int64_t kColumnFanIn = 128;
 
