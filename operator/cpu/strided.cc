@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "operator/cpu/transpose.h"
 
 namespace plait::op {
 namespace {
 
 // Both sides of a transposed tile fit in the first-level cache.
-constexpr int64_t kTransposedColumns = 32;
-constexpr int64_t kTransposedRows = 64;
+constexpr int64_t kTransposedSide = 64;
 // Below this, a call of memcpy costs more than a loop.
 constexpr int64_t kShortRow = 8;
 
@@ -55,10 +55,18 @@ void CopyTile(const std::byte* source, std::byte* target, Axis columns, Axis row
   }
 }
 
-auto TileCopier(int64_t width) {
+// The vector shuffles keep every bit, so floats can stand for any type of their width.
+template <typename Word>
+void TransposeTile(const std::byte* source, std::byte* target, Axis columns, Axis rows) {
+  Transpose<Word>({reinterpret_cast<const Word*>(source), columns.from}, columns.extent,
+                  rows.extent, {reinterpret_cast<Word*>(target), rows.to});
+}
+
+auto TileCopier(int64_t width, bool transposes) {
   if (width == 1) return CopyTile<uint8_t>;
   if (width == 2) return CopyTile<uint16_t>;
-  return width == 4 ? CopyTile<uint32_t> : CopyTile<uint64_t>;
+  if (width == 4) return transposes ? TransposeTile<float> : CopyTile<uint32_t>;
+  return transposes ? TransposeTile<double> : CopyTile<uint64_t>;
 }
 
 }  // namespace
@@ -106,10 +114,12 @@ void Copy(const Strided& from, const Strided& to) {
   // A tile spans two axes. In a transposition, they are those along which each side is contiguous.
   Axis* const contiguous =
       std::find_if(axes.begin() + 1, axes.end(), [](Axis axis) { return axis.from == 1; });
-  const bool transposes = axes[0].from > 1 && contiguous != axes.end();
+  const bool transposes = axes[0].from > 1 && axes[0].to == 1 && contiguous != axes.end();
   if (transposes) std::swap(axes[1], *contiguous);
-  const int64_t columns = std::min(axes[0].extent, transposes ? kTransposedColumns : kGrain);
-  const int64_t rows = std::min(axes[1].extent, transposes ? kTransposedRows : GrainFor(columns));
+  const int64_t area = transposes ? kTransposedSide * kTransposedSide : kGrain;
+  const int64_t widest = transposes ? area / std::min(axes[1].extent, kTransposedSide) : area;
+  const int64_t columns = std::min(axes[0].extent, widest);
+  const int64_t rows = std::min(axes[1].extent, area / columns);
 
   Axes grid = axes;
   grid[0] = {CeilDiv(axes[0].extent, columns), axes[0].from * columns, axes[0].to * columns};
@@ -117,7 +127,7 @@ void Copy(const Strided& from, const Strided& to) {
   int64_t tiles = 1;
   for (const Axis& axis : grid) tiles *= axis.extent;
 
-  const auto copy_tile = TileCopier(to.width);
+  const auto copy_tile = TileCopier(to.width, transposes);
   ParallelFor(tiles, GrainFor(columns * rows), [&](int64_t first, int64_t last) {
     for (int64_t tile = first; tile < last; ++tile) {
       int64_t from_at = 0;
