@@ -1,5 +1,7 @@
 #include "operator/random/draws.h"
 
+#include <array>
+
 #include "base/parallel.h"
 #include "operator/cpu/simd.h"
 #include "operator/cpu/thread_scratch.h"
@@ -14,17 +16,59 @@ HWY_BEFORE_NAMESPACE();
 namespace plait::op::HWY_NAMESPACE {
 namespace {
 
-// The compiler vectorises this across blocks, so the generator is written only once.
-[[gnu::flatten, gnu::noinline]] void FillWords(RandomKey key, int64_t first, int64_t count,
-                                               uint32_t* words) {
-  for (int64_t i = 0; i < count / 4; ++i) {
-    const PhiloxBlock block = RandomBlock(key, first / 4 + i);
-    words[4 * i] = block.words[0];
-    words[4 * i + 1] = block.words[1];
-    words[4 * i + 2] = block.words[2];
-    words[4 * i + 3] = block.words[3];
+#if HWY_TARGET == HWY_SCALAR
+
+void FillWords(RandomKey key, int64_t first, int64_t count, uint32_t* words) {
+  for (int64_t i = 0; i < count; i += 4) {
+    std::copy_n(RandomBlock(key, (first + i) / 4).words, 4, words + i);
   }
 }
+
+#else
+
+// `RandomBlock` on vectors. A word lies in the lower half of a 64-bit lane, where the widening
+// multiplication reads it; what the upper half holds does not matter.
+void FillWords(RandomKey key, int64_t first, int64_t count, uint32_t* words) {
+  const hn::ScalableTag<uint64_t> wide;
+  const hn::ScalableTag<uint32_t> narrow;
+  using Lanes = hn::Vec<decltype(wide)>;
+  constexpr int64_t kBlocks = hn::MaxLanes(wide);
+  // Independent chains hide the latency of the multiplications.
+  constexpr int kChains = 2;
+  const auto times = [&](Lanes x, uint32_t factor) HWY_ATTR {
+    return hn::MulEven(hn::BitCast(narrow, x), hn::Set(narrow, factor));
+  };
+  const auto join = [&](Lanes low, Lanes high) HWY_ATTR {
+    return hn::Or(hn::And(low, hn::Set(wide, 0xffffffff)), hn::ShiftLeft<32>(high));
+  };
+
+  Lanes index = hn::Iota(wide, static_cast<uint64_t>(first / 4));
+  for (uint32_t* const end = words + count; words < end;) {
+    std::array<Lanes, 4> states[kChains];
+    PLAIT_UNROLL for (auto& state : states) {
+      state = {index, hn::ShiftRight<32>(index), hn::Set(wide, key.call),
+               hn::Set(wide, HighWord(key.call))};
+      index = hn::Add(index, hn::Set(wide, kBlocks));
+    }
+    PLAIT_UNROLL for (uint32_t round = 0; round < kPhiloxRounds; ++round) {
+      const Lanes key0 = hn::Set(wide, LowWord(key.seed) + round * kPhiloxKeyStep0);
+      const Lanes key1 = hn::Set(wide, HighWord(key.seed) + round * kPhiloxKeyStep1);
+      PLAIT_UNROLL for (auto& state : states) {
+        const Lanes left = times(state[0], kPhiloxFactor0);
+        const Lanes right = times(state[2], kPhiloxFactor1);
+        state = {hn::Xor(hn::ShiftRight<32>(right), hn::Xor(state[1], key0)), right,
+                 hn::Xor(hn::ShiftRight<32>(left), hn::Xor(state[3], key1)), left};
+      }
+    }
+    PLAIT_UNROLL for (const auto& state : states) {
+      hn::StoreInterleaved2(join(state[0], state[1]), join(state[2], state[3]), wide,
+                            reinterpret_cast<uint64_t*>(words));
+      words += 4 * kBlocks;
+    }
+  }
+}
+
+#endif
 
 template <typename T>
 void FillUniform(RandomKey key, int64_t first, int64_t count, T* items) {
@@ -59,8 +103,8 @@ namespace plait::op {
 namespace {
 
 constexpr int64_t kPiece = 4096;
-// Whole blocks, and whole pairs of the widest vectors.
-constexpr int64_t kStep = 32;
+// The fillers write whole steps: two of the widest vectors of blocks.
+constexpr int64_t kStep = 64;
 
 template <typename T>
 void Draw(void (*fill)(RandomKey, int64_t, int64_t, T*), RandomKey key, int64_t count,

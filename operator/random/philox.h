@@ -13,25 +13,33 @@ struct PhiloxBlock {
   uint32_t words[4];
 };
 
+constexpr int kPhiloxRounds = 10;
+constexpr uint32_t kPhiloxFactor0 = 0xd2511f53;
+constexpr uint32_t kPhiloxFactor1 = 0xcd9e8d57;
+constexpr uint32_t kPhiloxKeyStep0 = 0x9e3779b9;
+constexpr uint32_t kPhiloxKeyStep1 = 0xbb67ae85;
+
+PLAIT_HOST_DEVICE constexpr uint32_t LowWord(uint64_t bits) { return static_cast<uint32_t>(bits); }
+PLAIT_HOST_DEVICE constexpr uint32_t HighWord(uint64_t bits) { return LowWord(bits >> 32); }
+
 /// 128 random bits that depend on the counter and the key alone.
 PLAIT_HOST_DEVICE constexpr PhiloxBlock Philox(PhiloxBlock counter, uint32_t key0, uint32_t key1) {
   PhiloxBlock state = counter;
-#pragma GCC unroll 10
-  for (int round = 0; round < 10; ++round, key0 += 0x9e3779b9, key1 += 0xbb67ae85) {
-    const uint64_t left = uint64_t{0xd2511f53} * state.words[0];
-    const uint64_t right = uint64_t{0xcd9e8d57} * state.words[2];
-    state = {
-        {static_cast<uint32_t>(right >> 32) ^ state.words[1] ^ key0, static_cast<uint32_t>(right),
-         static_cast<uint32_t>(left >> 32) ^ state.words[3] ^ key1, static_cast<uint32_t>(left)}};
+  for (int round = 0; round < kPhiloxRounds; ++round) {
+    const uint64_t left = uint64_t{kPhiloxFactor0} * state.words[0];
+    const uint64_t right = uint64_t{kPhiloxFactor1} * state.words[2];
+    state = {{HighWord(right) ^ state.words[1] ^ key0, LowWord(right),
+              HighWord(left) ^ state.words[3] ^ key1, LowWord(left)}};
+    key0 += kPhiloxKeyStep0;
+    key1 += kPhiloxKeyStep1;
   }
   return state;
 }
 
 /// Block number `index` of one call's random bits.
 PLAIT_HOST_DEVICE constexpr PhiloxBlock RandomBlock(RandomKey key, uint64_t index) {
-  const auto low = [](uint64_t bits) { return static_cast<uint32_t>(bits); };
-  return Philox({{low(index), low(index >> 32), low(key.call), low(key.call >> 32)}}, low(key.seed),
-                low(key.seed >> 32));
+  return Philox({{LowWord(index), HighWord(index), LowWord(key.call), HighWord(key.call)}},
+                LowWord(key.seed), HighWord(key.seed));
 }
 
 /// How many words make one uniform `T`.
