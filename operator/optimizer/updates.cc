@@ -43,11 +43,9 @@ void Update(const KernelCall& k, Step step) {
     T* out = k.out[0].data<T>() + first;
     ForEachVector<T>(last - first, [=](int64_t at, int64_t n) HWY_ATTR {
       V values[2 + kStates];
-#pragma GCC unroll 8
-      for (int i = 0; i < 2 + kStates; ++i) values[i] = V::Load(in[i] + at, n);
+      PLAIT_UNROLL for (int i = 0; i < 2 + kStates; ++i) values[i] = V::Load(in[i] + at, n);
       step(values[0], values[1], values + 2).Store(out + at, n);
-#pragma GCC unroll 8
-      for (int i = 2; i < 2 + kStates; ++i) values[i].Store(in[i] + at, n);
+      PLAIT_UNROLL for (int i = 2; i < 2 + kStates; ++i) values[i].Store(in[i] + at, n);
     });
   });
 }
