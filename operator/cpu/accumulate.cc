@@ -1,6 +1,5 @@
 #include "operator/cpu/accumulate.h"
 
-#include "base/parallel.h"
 #include "operator/cpu/simd.h"
 
 #define HWY_TARGET_INCLUDE "operator/cpu/accumulate.cc"
@@ -32,6 +31,25 @@ void AddRowsAt(Rows<const T> from, int64_t length, T* to, Span<const int64_t> of
   }
 }
 
+template <typename T>
+void AddItemsAt(Rows<const T> from, T* to, Span<const int64_t> rows, Span<const int64_t> columns) {
+  using V = Vec<T>;
+  const auto length = static_cast<int64_t>(columns.size());
+  for (const int64_t row : rows) {
+    for (int64_t j = 0; j < length;) {
+      T* place = to + row + columns[j];
+      const int64_t last = j + V::kLanes - 1;
+      if (last < length && columns[last] - columns[j] == V::kLanes - 1) {
+        (V::Load(place) + V::Load(from.data + j)).Store(place);
+        j += V::kLanes;
+      } else {
+        *place += from.data[j++];
+      }
+    }
+    from.data += from.stride;
+  }
+}
+
 }  // namespace plait::op::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -44,18 +62,14 @@ void AddRowsAt(Rows<const T> from, int64_t length, T* to, Span<const int64_t> of
 }
 
 template <typename T>
-void SumIntoFirstRow(Rows<T> rows, int64_t count, int64_t length) {
-  if (count == 1) return;
-  ParallelFor(length, /*grain=*/2048, [&](int64_t first, int64_t last) {
-    for (int64_t i = 1; i < count; ++i)
-      AddRowsAt<T>(rows.From(i, first), last - first, rows.data, {first});
-  });
+void AddItemsAt(Rows<const T> from, T* to, Span<const int64_t> rows, Span<const int64_t> columns) {
+  PLAIT_SIMD(AddItemsAt<T>)(from, to, rows, columns);
 }
 
 template void AddRowsAt(Rows<const float>, int64_t, float*, Span<const int64_t>);
 template void AddRowsAt(Rows<const double>, int64_t, double*, Span<const int64_t>);
-template void SumIntoFirstRow(Rows<float>, int64_t, int64_t);
-template void SumIntoFirstRow(Rows<double>, int64_t, int64_t);
+template void AddItemsAt(Rows<const float>, float*, Span<const int64_t>, Span<const int64_t>);
+template void AddItemsAt(Rows<const double>, double*, Span<const int64_t>, Span<const int64_t>);
 
 }  // namespace plait::op
 #endif

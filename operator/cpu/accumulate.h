@@ -13,8 +13,9 @@ namespace plait::op {
 template <typename T>
 void AddRowsAt(Rows<const T> from, int64_t length, T* to, Span<const int64_t> offsets);
 
-/// Adds the other rows to the first of `count`, on all free threads.
+/// Adds `from[i][j]` to `to[rows[i] + columns[j]]`. The columns' offsets must increase, and it is
+/// fastest where they are consecutive.
 template <typename T>
-void SumIntoFirstRow(Rows<T> rows, int64_t count, int64_t length);
+void AddItemsAt(Rows<const T> from, T* to, Span<const int64_t> rows, Span<const int64_t> columns);
 
 }  // namespace plait::op

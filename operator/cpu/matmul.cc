@@ -64,27 +64,12 @@ void RunOnBlas(const Tile<T>& tile) {
 }
 
 template <typename T>
-void CopyRows(Rows<const T> from, int64_t rows, int64_t columns, Rows<T> to) {
-  for (int64_t i = 0; i < rows; ++i) std::copy_n(from[i], columns, to[i]);
-}
-
-template <typename T>
 void RunOnMicroKernel(const Tile<T>& tile) {
   const int64_t step = std::min<int64_t>(tile.depth, 256);
   const ThreadScratch<int64_t> rows(tile.rows);
   const ThreadScratch<int64_t> depths(step);
   Grid{{tile.rows, tile.a.row_step()}}.Offsets(0, tile.rows, rows.data());
   Grid{{step, tile.a.column_step()}}.Offsets(0, step, depths.data());
-
-  // The kernel writes whole vectors, so a ragged tile goes through wider rows.
-  const int64_t width = RoundUp(tile.columns, Lanes<T>());
-  const bool ragged = width != tile.columns;
-  const ThreadScratch<T> wider(ragged ? tile.rows * width : 0);
-  const Rows<T> sums = ragged ? Rows<T>{wider.data(), width} : tile.c;
-  if (ragged && tile.accumulate) {
-    std::fill_n(wider.data(), tile.rows * width, T(0));
-    CopyRows<T>(tile.c, tile.rows, tile.columns, sums);
-  }
 
   const ThreadScratch<T> packed(Panels<T>::Size(step, tile.columns));
   for (int64_t k = 0; k < tile.depth; k += step) {
@@ -93,9 +78,9 @@ void RunOnMicroKernel(const Tile<T>& tile) {
     tile.b.transposed ? b.PackTransposed(source, 0, b.depth) : b.Pack(source, 0, b.depth);
     const Indexed<T> a{tile.a.From(0, k).stored.data, Span<const int64_t>(rows.data(), tile.rows),
                        Span<const int64_t>(depths.data(), b.depth)};
-    Multiply<T>(a, b, sums, k > 0 || tile.accumulate ? sums : Rows<T>{});
+    MultiplyExactly(a, b, tile.c,
+                    k > 0 || tile.accumulate ? Addend<T>::Matrix(tile.c) : Addend<T>());
   }
-  if (ragged) CopyRows<T>(sums, tile.rows, tile.columns, tile.c);
 }
 
 struct Plan {

@@ -1,6 +1,7 @@
 #include "operator/cpu/micro_kernel.h"
 
 #include "operator/cpu/simd.h"
+#include "operator/cpu/thread_scratch.h"
 #include "operator/cpu/transpose.h"
 
 #define HWY_TARGET_INCLUDE "operator/cpu/micro_kernel.cc"
@@ -23,7 +24,7 @@ struct Strip {
   Indexed<T> a;
   Rows<const T> panels;  // One row for each panel.
   Rows<T> c;
-  Rows<const T> addend;
+  Addend<T> addend;
 };
 
 /// Computes `kRows` rows from `first` on, with every sum in a register.
@@ -50,19 +51,27 @@ HWY_INLINE void MultiplyTile(const Strip<T>& strip, int64_t first) {
     panels.data += kWidth<T>;
   }
 
-  const Rows<const T> addend = strip.addend;
-  const Rows<T> c = strip.c;
-  PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
-    PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) {
-      if (addend.data != nullptr) sums[i][j] += Vec<T>::Load(addend[first + i] + j * kLanes);
-      sums[i][j].Store(c[first + i] + j * kLanes);
+  const auto finish = [&, c = strip.c.From(first, 0)](auto plus) HWY_ATTR {
+    PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
+      PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) {
+        plus(sums[i][j], first + i, j * kLanes).Store(c[i] + j * kLanes);
+      }
     }
+  };
+  const Rows<const T> addend = strip.addend.rows;
+  if (addend.data == nullptr) {
+    finish([](Vec<T> sum, int64_t, int64_t) HWY_ATTR { return sum; });
+  } else if (strip.addend.repeats) {
+    finish([&](Vec<T> sum, int64_t i, int64_t) HWY_ATTR { return sum + *addend[i]; });
+  } else {
+    finish([&](Vec<T> sum, int64_t i, int64_t j)
+               HWY_ATTR { return sum + Vec<T>::Load(addend[i] + j); });
   }
 }
 
 /// Covers the rows from `first` on with tiles of `kRows`, and what is left with one lower tile.
 template <int kRows, int kVectors, typename T>
-HWY_NOINLINE void MultiplyStrip(const Strip<T>& strip, int64_t first = 0) {
+[[gnu::flatten, gnu::noinline]] void MultiplyStrip(const Strip<T>& strip, int64_t first = 0) {
   const auto rows = static_cast<int64_t>(strip.a.rows.size());
   for (; first + kRows <= rows; first += kRows) MultiplyTile<kRows, kVectors>(strip, first);
   if constexpr (kRows > 1) {
@@ -71,17 +80,17 @@ HWY_NOINLINE void MultiplyStrip(const Strip<T>& strip, int64_t first = 0) {
 }
 
 template <typename T>
-void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Rows<const T> addend) {
+void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Addend<T> addend) {
   constexpr int64_t kMostDepth = kPanelBytes / (kWidth<T> * sizeof(T));
   const int64_t step =
       b.depth <= kMostDepth ? b.depth : CeilDiv(b.depth, CeilDiv(b.depth, kMostDepth));
-  for (int64_t k = 0; k < b.depth; k += step, addend = c) {
+  for (int64_t k = 0; k < b.depth; k += step, addend = Addend<T>::Matrix(c)) {
     const Span<const int64_t> depths(a.depths.data() + k, std::min(step, b.depth - k));
     for (int64_t j = 0; j < b.columns; j += kWidth<T>) {
       const Strip<T> strip{{a.data, a.rows, depths},
                            {b.data + j * b.depth + k * kWidth<T>, b.depth * kWidth<T>},
                            c.From(0, j),
-                           addend.data != nullptr ? addend.From(0, j) : addend};
+                           addend.FromColumn(j)};
       // An odd vector at the end joins the panel before it: alone, it would wait on loads.
       const int64_t vectors = CeilDiv(b.columns - j, Vec<T>::kLanes);
       if (vectors == 1) {
@@ -121,6 +130,29 @@ void PackTransposed(const Panels<T>& panels, Rows<const T> from, int64_t first, 
 }
 
 template <typename T>
+void PackIndexed(const Panels<T>& panels, const Indexed<T>& from) {
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  for (int64_t j = 0; j < panels.columns; j += kLanes) {
+    const int64_t within = j % kWidth<T>;
+    T* to = panels.data + (j - within) * panels.depth + within;
+    const int64_t last = std::min(kLanes, panels.columns - j) - 1;
+    const T* lanes[kLanes];
+    PLAIT_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
+      lanes[i] = from.data + from.rows[j + std::min(i, last)];
+    }
+    const bool consecutive = last == kLanes - 1 && lanes[kLanes - 1] - lanes[0] == last;
+    for (const int64_t offset : from.depths) {
+      if (consecutive) {
+        Vec<T>::Load(lanes[0] + offset).Store(to);
+      } else {
+        PLAIT_UNROLL for (int64_t i = 0; i < kLanes; ++i) to[i] = lanes[i][offset];
+      }
+      to += kWidth<T>;
+    }
+  }
+}
+
+template <typename T>
 int64_t Lanes() {
   return Vec<T>::kLanes;
 }
@@ -147,17 +179,46 @@ void Panels<T>::PackTransposed(Rows<const T> from, int64_t first, int64_t count)
 }
 
 template <typename T>
-void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Rows<const T> addend) {
+void Panels<T>::PackTransposed(const Indexed<T>& from) const {
+  PLAIT_SIMD(PackIndexed<T>)(*this, from);
+}
+
+template <typename T>
+void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Addend<T> addend) {
   PLAIT_SIMD(Multiply<T>)(a, b, c, addend);
+}
+
+// The columns from the last panel boundary on go through wider rows.
+template <typename T>
+void MultiplyExactly(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Addend<T> addend) {
+  if (b.columns % Lanes<T>() == 0) return Multiply(a, b, c, addend);
+  const int64_t width = Panels<T>::Width();
+  const int64_t whole = b.columns / width * width;
+  Multiply(a, b.Columns(0, whole), c, addend);
+
+  const Panels<T> rest = b.Columns(whole, width);
+  const auto rows = static_cast<int64_t>(a.rows.size());
+  const ThreadScratch<T> memory(rows * width);
+  const Rows<T> wider{memory.data(), width};
+  if (addend.rows.data != nullptr && !addend.repeats) {
+    std::fill(wider[0], wider[rows], T(0));
+    for (int64_t i = 0; i < rows; ++i) std::copy_n(addend.rows[i] + whole, rest.columns, wider[i]);
+    addend = Addend<T>::Matrix(wider);
+  }
+  Multiply(a, rest, wider, addend);
+  for (int64_t i = 0; i < rows; ++i) std::copy_n(wider[i], rest.columns, c[i] + whole);
 }
 
 template int64_t Lanes<float>();
 template int64_t Lanes<double>();
 template struct Panels<float>;
 template struct Panels<double>;
-template void Multiply(const Indexed<float>&, const Panels<float>&, Rows<float>, Rows<const float>);
-template void Multiply(const Indexed<double>&, const Panels<double>&, Rows<double>,
-                       Rows<const double>);
+template void Multiply(const Indexed<float>&, const Panels<float>&, Rows<float>, Addend<float>);
+template void Multiply(const Indexed<double>&, const Panels<double>&, Rows<double>, Addend<double>);
+template void MultiplyExactly(const Indexed<float>&, const Panels<float>&, Rows<float>,
+                              Addend<float>);
+template void MultiplyExactly(const Indexed<double>&, const Panels<double>&, Rows<double>,
+                              Addend<double>);
 
 }  // namespace plait::op
 #endif

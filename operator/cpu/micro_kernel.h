@@ -29,7 +29,7 @@ struct Indexed {
 constexpr int64_t kPanelMultiple = 32;
 
 /// A view of a `depth` x `columns` matrix, cut into panels two vectors wide that lie one after
-/// another. The lanes beyond the last column hold zeros.
+/// another. Packing fills out the last vector, so that no lane computes on stale memory.
 template <typename T>
 struct Panels {
   T* data;
@@ -49,11 +49,34 @@ struct Panels {
   void Pack(Rows<const T> from, int64_t first, int64_t count) const;
   /// Sets item (first + k, j) to `from[j][k]`, for `count` values of k.
   void PackTransposed(Rows<const T> from, int64_t first, int64_t count) const;
+  /// Sets item (k, j) to item (j, k) of `from`, whose rows' offsets must increase. It is fastest
+  /// where they are consecutive.
+  void PackTransposed(const Indexed<T>& from) const;
 };
 
-/// Sets `c = a b + addend`, where the depth is at least 1. The addend may be null, `c` itself, or a
-/// bias with stride 0. Rows of both must have room for a whole number of vectors.
+/// What is added to a product as it leaves the registers; by default, nothing.
 template <typename T>
-void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Rows<const T> addend = {});
+struct Addend {
+  Rows<const T> rows;
+  /// Whether a row's first item serves all its columns.
+  bool repeats = false;
+
+  static Addend Matrix(Rows<const T> rows) { return {rows}; }
+  static Addend PerColumn(const T* items) { return {{items, 0}}; }
+  static Addend PerRow(const T* items) { return {{items, 1}, true}; }
+
+  Addend FromColumn(int64_t column) const {
+    return rows.data == nullptr || repeats ? *this : Matrix(rows.From(0, column));
+  }
+};
+
+/// Sets `c = a b + addend`, for a depth of at least 1. The addend may be `c` itself. The rows of
+/// both must have room for a whole number of vectors.
+template <typename T>
+void Multiply(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Addend<T> addend = {});
+
+/// The same, for rows that have no room beyond their last column.
+template <typename T>
+void MultiplyExactly(const Indexed<T>& a, const Panels<T>& b, Rows<T> c, Addend<T> addend = {});
 
 }  // namespace plait::op

@@ -1,6 +1,5 @@
-#include "operator/cpu/convolution.h"
-
 #include "operator/bilinear.h"
+#include "operator/cpu/convolution/algorithm.h"
 #include "operator/cpu/elements.h"
 
 namespace plait::op {
@@ -96,7 +95,7 @@ void WithAlgorithm(const ConvolutionParams& p, const Tensor& data, Body body) {
   const ConvolutionShape shape{data.shape[0], p.num_group, data.shape[1] / p.num_group,
                                p.num_filter / p.num_group, p.window().Over(data.shape)};
   Dispatch<kReals>(data.dtype,
-                   [&](auto tag) { body(DirectConvolution<PLAIT_TYPE(tag)>(), shape, tag); });
+                   [&](auto tag) { body(FastestConvolution<PLAIT_TYPE(tag)>(shape), shape, tag); });
 }
 
 void FillWithBias(const Tensor& bias, const Tensor& y) {

@@ -30,8 +30,20 @@ struct ConvolutionAlgorithm {
   void (*weight_grad)(const KernelCall&, const ConvolutionShape&, const T* dy, const T* x, T* dw);
 };
 
-/// Serves every shape, as matrix products whose left operand is read through tables.
+/// For each of the three, the algorithm below that should take the least time on this shape.
+template <typename T>
+ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& shape);
+
+/// Serves every shape, with vectors along the filters or the channels.
 template <typename T>
 ConvolutionAlgorithm<T> DirectConvolution();
+
+/// Serves every shape, with vectors along the positions. It has no weight gradient.
+template <typename T>
+ConvolutionAlgorithm<T> PlanarConvolution();
+
+/// Serves 3 x 3 kernels with one group and no stride or dilation, in fewer multiplications.
+template <typename T>
+ConvolutionAlgorithm<T> WinogradConvolution();
 
 }  // namespace plait::op

@@ -1,0 +1,144 @@
+#pragma once
+
+// Moves tiles between planes and the 36 matrices, one for each point, that Winograd multiplies.
+
+#include <algorithm>
+#include <cstdint>
+
+#include "operator/cpu/convolution/winograd_transforms.h"
+#include "operator/cpu/micro_kernel.h"
+#include "operator/cpu/thread_scratch.h"
+#include "operator/cpu/transpose.h"
+
+namespace plait::op {
+
+constexpr int64_t kWinogradPoints = 36;
+/// The side of a tile of outputs.
+constexpr int64_t kWinogradTile = 4;
+
+/// Some consecutive channels of a batch of images.
+template <typename T>
+struct Images {
+  T* data;
+  int64_t channels;
+  int64_t height;
+  int64_t width;
+  int64_t image_step = channels * height * width;
+
+  Images Channels(int64_t first, int64_t most) const {
+    return {data + first * height * width, std::min(most, channels - first), height, width,
+            image_step};
+  }
+  /// One line of each channel, from a column on.
+  Rows<T> Lines(int64_t image, int64_t y, int64_t x) const {
+    return {data + image * image_step + y * width + x, height * width};
+  }
+};
+
+/// A matrix for each point, either packed or in plain rows of whole vectors.
+template <typename T>
+struct PointMatrices {
+  T* data;
+  int64_t rows;
+  int64_t columns;
+
+  /// The items from one point to the next. A spare cache line keeps them in different sets.
+  static int64_t Step(int64_t rows, int64_t columns) {
+    return Panels<T>::Size(rows, columns) + 64 / sizeof(T);
+  }
+  static int64_t Size(int64_t rows, int64_t columns) {
+    return kWinogradPoints * Step(rows, columns);
+  }
+
+  Rows<T> Plain(int64_t point) const {
+    return {data + point * Step(rows, columns), RoundUp(columns, Lanes<T>())};
+  }
+  Panels<T> Packed(int64_t point) const { return {Plain(point).data, rows, columns}; }
+};
+
+/// Where each row of `PointMatrices` lies, as transforms take it.
+template <typename T>
+struct PointRows {
+  PointRows(const PointMatrices<T>& m, bool packed)
+      : first{m.data, packed ? Panels<T>::Width() : m.Plain(0).stride},
+        step(m.Step(m.rows, m.columns)),
+        panel_step(packed ? m.rows * Panels<T>::Width() : 0) {}
+
+  Cells<T> operator[](int64_t row) const { return {first[row], 6 * step, step}; }
+  Cells<const T> Read(int64_t row) const { return {first[row], 6 * step, step}; }
+
+  Rows<T> first;
+  int64_t step;
+  int64_t panel_step;
+};
+
+/// Consecutive tiles, numbered by image, row and column.
+struct Tiles {
+  int64_t down;
+  int64_t across;
+  int64_t first;
+  int64_t count;
+
+  Tiles Part(int64_t start, int64_t most) const {
+    return {down, across, first + start, std::min(most, count - start)};
+  }
+
+  /// Calls `body(image, y, x, length, done)` for each run of tiles side by side, whose first output
+  /// is at (y, x).
+  template <typename Body>
+  void ForEachBand(Body body) const {
+    ForEachRun(first, first + count, across,
+               [&](int64_t row, int64_t column, int64_t length, int64_t done) {
+                 body(row / down, row % down * kWinogradTile, column * kWinogradTile, length, done);
+               });
+  }
+};
+
+/// Transforms each tile of the images, as if zero-padded by `top` and `left`, into a row of `to`.
+template <typename T>
+void ReadTiles(WinogradTransform transform, const Images<const T>& from, int64_t top, int64_t left,
+               const Tiles& tiles, const PointRows<T>& to) {
+  const int64_t halo = transform == WinogradTransform::kData ? 2 : 0;
+  const int64_t pixel = RoundUp(from.channels, Lanes<T>());
+  tiles.ForEachBand([&](int64_t image, int64_t y, int64_t x, int64_t length, int64_t done) {
+    y -= top;
+    x -= left;
+    const int64_t height = kWinogradTile + halo;
+    const int64_t width = length * kWinogradTile + halo;
+    const ThreadScratch<T> memory(height * width * pixel);
+    const Rows<T> band{memory.data(), width * pixel};
+    std::fill(band[0], band[height], T(0));
+    const int64_t first = std::max<int64_t>(x, 0);
+    const int64_t count = std::min(x + width, from.width) - first;
+    for (int64_t i = std::max<int64_t>(y, 0); count > 0 && i < std::min(y + height, from.height);
+         ++i) {
+      Transpose<T>(from.Lines(image, i, first), from.channels, count,
+                   {band[i - y] + (first - x) * pixel, pixel});
+    }
+    for (int64_t i = 0; i < length; ++i) {
+      Transform<T>(transform, {band.data + i * kWinogradTile * pixel, band.stride, pixel},
+                   from.channels, to[done + i], to.panel_step);
+    }
+  });
+}
+
+/// Transforms each row of `from` into a tile of the images.
+template <typename T>
+void WriteTiles(const PointRows<T>& from, const Tiles& tiles, const Images<T>& to) {
+  const int64_t pixel = RoundUp(to.channels, Lanes<T>());
+  tiles.ForEachBand([&](int64_t image, int64_t y, int64_t x, int64_t length, int64_t done) {
+    const int64_t width = length * kWinogradTile;
+    const ThreadScratch<T> memory(kWinogradTile * width * pixel);
+    const Rows<T> band{memory.data(), width * pixel};
+    for (int64_t i = 0; i < length; ++i) {
+      Transform<T>(WinogradTransform::kOutput, from.Read(done + i), to.channels,
+                   {band.data + i * kWinogradTile * pixel, band.stride, pixel});
+    }
+    for (int64_t i = 0; i < std::min(kWinogradTile, to.height - y); ++i) {
+      Transpose<T>({band[i], pixel}, std::min(width, to.width - x), to.channels,
+                   to.Lines(image, y + i, x));
+    }
+  });
+}
+
+}  // namespace plait::op
