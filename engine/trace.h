@@ -1,0 +1,69 @@
+#pragma once
+
+// A record of which task ran when, on which thread, and after which others.
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/small_vector.h"
+
+namespace plait::trace {
+
+struct TaskEvent {
+  uint64_t id = 0;
+  const char* name = nullptr;
+  std::string label;
+  /// Threads are numbered from 0 in the order of their first event.
+  int lane = 0;
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+  /// The tasks that last wrote what this one uses.
+  SmallVector<uint64_t, 4> predecessors;
+};
+
+struct CounterEvent {
+  const char* name;
+  int64_t time_ns;
+  int64_t value;
+};
+
+struct Recording {
+  std::vector<TaskEvent> tasks;
+  std::vector<CounterEvent> counters;
+  /// Events that were left out because the recording was full.
+  int64_t dropped = 0;
+};
+
+extern std::atomic<bool> recording_is_on;
+
+inline bool IsOn() { return recording_is_on.load(std::memory_order_relaxed); }
+inline void SetOn(bool on) { recording_is_on = on; }
+
+/// Nanoseconds on the clock that events use.
+int64_t Now();
+
+/// `name` must last for ever.
+void RecordCounter(const char* name, int64_t value);
+
+/// Records a task over its own lifetime.
+class TaskScope {
+ public:
+  TaskScope(uint64_t id, const char* name, const char* label);
+  ~TaskScope();
+  TaskScope(const TaskScope&) = delete;
+  TaskScope& operator=(const TaskScope&) = delete;
+
+  /// Ignores 0, which stands for no task.
+  void Follows(uint64_t predecessor);
+
+ private:
+  TaskEvent event_;
+};
+
+/// A copy of what has been recorded.
+Recording Snapshot();
+void Clear();
+
+}  // namespace plait::trace
