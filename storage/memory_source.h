@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plait {
+
+/// Where a pool gets its segments: the operating system, or a device's driver.
+class MemorySource {
+ public:
+  virtual ~MemorySource() = default;
+
+  /// Memory aligned to a page at least, or null if there is none.
+  virtual std::byte* Acquire(int64_t bytes) = 0;
+  virtual void Release(std::byte* segment, int64_t bytes) = 0;
+};
+
+}  // namespace plait

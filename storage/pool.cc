@@ -1,0 +1,98 @@
+#include "storage/pool.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace plait {
+namespace {
+
+constexpr int64_t kLargestSmall = int64_t{128} << 10;
+// Segments are whole huge pages.
+constexpr int64_t kSegmentStep = int64_t{2} << 20;
+constexpr int64_t kMostBytesInClass = int64_t{512} << 10;
+// More than any address space, and far from overflow.
+constexpr int64_t kLargestRequest = int64_t{1} << 60;
+
+// Classes step by the alignment up to eight steps; after that there are four to each doubling.
+int StepShift(int64_t size) { return std::max(6, 61 - __builtin_clzll((size - 1) | 1)); }
+
+int64_t BlockSize(int64_t bytes) {
+  if (bytes > kLargestSmall) return RoundUp(bytes, Pool::kAlignment);
+  bytes = std::max<int64_t>(bytes, 1);
+  return (((bytes - 1) >> StepShift(bytes)) + 1) << StepShift(bytes);
+}
+
+size_t ClassOf(int64_t size) { return (StepShift(size) - 6) * 4 + ((size - 1) >> StepShift(size)); }
+
+}  // namespace
+
+Buffer Pool::TryAllocate(int64_t bytes) {
+  if (bytes > kLargestRequest) return {};
+  const int64_t size = BlockSize(bytes);
+  const std::lock_guard lock(mutex_);
+  Block* block = Take(size);
+  if (block == nullptr) return {};
+  live_ += size;
+  peak_ = std::max(peak_, live_);
+  return {this, block};
+}
+
+Block* Pool::Take(int64_t size) {
+  if (size > kLargestSmall) return TakeFrom(large_, size);
+  SizeClass& kept = classes_[ClassOf(size)];
+  if (kept.head == nullptr) return TakeFrom(small_, size);
+  kept.bytes -= size;
+  return std::exchange(kept.head, kept.head->next);
+}
+
+Block* Pool::TakeFrom(Heap& heap, int64_t size) {
+  if (Block* block = heap.Take(size)) return block;
+  // Segments too small for the sizes now in use would otherwise pile up.
+  if (small_.reserved() + large_.reserved() + size > 2 * std::max(peak_, live_ + size)) {
+    large_.ReleaseFreeSegments();
+  }
+  const int64_t segment = RoundUp(size, kSegmentStep);
+  if (!heap.AddSegment(segment)) {
+    ReleaseCacheLocked();
+    if (Block* block = heap.Take(size)) return block;
+    heap.AddSegment(segment);
+  }
+  return heap.Take(size);
+}
+
+void Pool::Free(Block* block) {
+  const std::lock_guard lock(mutex_);
+  live_ -= block->size;
+  if (block->size > kLargestSmall) return large_.Give(block);
+  SizeClass& kept = classes_[ClassOf(block->size)];
+  if (kept.bytes >= kMostBytesInClass) return small_.Give(block);
+  kept.bytes += block->size;
+  block->next = std::exchange(kept.head, block);
+}
+
+void Pool::ReleaseCache() {
+  const std::lock_guard lock(mutex_);
+  ReleaseCacheLocked();
+}
+
+void Pool::ReleaseCacheLocked() {
+  for (SizeClass& kept : classes_) {
+    while (kept.head != nullptr) small_.Give(std::exchange(kept.head, kept.head->next));
+    kept.bytes = 0;
+  }
+  small_.ReleaseFreeSegments();
+  large_.ReleaseFreeSegments();
+}
+
+MemoryStats Pool::stats() const {
+  const std::lock_guard lock(mutex_);
+  return {live_, small_.reserved() + large_.reserved() - live_, peak_};
+}
+
+void Pool::ResetPeak() {
+  const std::lock_guard lock(mutex_);
+  peak_ = live_;
+}
+
+}  // namespace plait

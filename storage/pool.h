@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "storage/heap.h"
+
+namespace plait {
+
+class Pool;
+
+/// Memory from a pool, which gets it back when this is destroyed.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept
+      : pool_(other.pool_), block_(std::exchange(other.block_, nullptr)) {}
+  Buffer& operator=(Buffer other) noexcept {
+    std::swap(pool_, other.pool_);
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~Buffer();
+
+  explicit operator bool() const { return block_ != nullptr; }
+  std::byte* data() const { return block_->data; }
+  /// At least what was asked for.
+  int64_t size() const { return block_->size; }
+
+ private:
+  friend class Pool;
+  Buffer(Pool* pool, Block* block) : pool_(pool), block_(block) {}
+
+  Pool* pool_ = nullptr;
+  Block* block_ = nullptr;
+};
+
+struct MemoryStats {
+  /// Bytes in buffers.
+  int64_t live = 0;
+  /// Bytes kept for reuse.
+  int64_t cached = 0;
+  /// The most that `live` has been.
+  int64_t peak = 0;
+};
+
+/// A thread-safe caching allocator.
+///
+/// Large blocks split and coalesce, so that changing shapes strand no memory. Small ones come in
+/// size classes, from segments of their own, so that they pin no large segment.
+class Pool {
+ public:
+  static constexpr int64_t kAlignment = 64;
+
+  explicit Pool(std::unique_ptr<MemorySource> source) : source_(std::move(source)) {}
+  ~Pool() { ReleaseCache(); }
+
+  /// An empty buffer if the memory cannot be had, even after releasing the cache.
+  Buffer TryAllocate(int64_t bytes);
+
+  /// Returns to the source every segment that holds no live buffer.
+  void ReleaseCache();
+
+  MemoryStats stats() const;
+  void ResetPeak();
+
+  /// To hold across a fork.
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  friend class Buffer;
+
+  /// Freed blocks of one size, kept whole for the next request.
+  struct SizeClass {
+    Block* head = nullptr;
+    int64_t bytes = 0;
+  };
+
+  Block* Take(int64_t size);
+  Block* TakeFrom(Heap& heap, int64_t size);
+  void Free(Block* block);
+  void ReleaseCacheLocked();
+
+  const std::unique_ptr<MemorySource> source_;
+  mutable std::mutex mutex_;
+  Heap small_{*source_};
+  Heap large_{*source_};
+  std::array<SizeClass, 48> classes_;
+  int64_t live_ = 0;
+  int64_t peak_ = 0;
+};
+
+inline Buffer::~Buffer() {
+  if (block_ != nullptr) pool_->Free(block_);
+}
+
+}  // namespace plait
