@@ -49,7 +49,7 @@ std::string_view FirstLine(std::string_view text) { return text.substr(0, text.f
 
 OperationPtr Operation::Make(const Op& op, Attrs attrs, std::string_view node) {
   try {
-    return OperationPtr(new Operation(op, std::move(attrs)));
+    return OperationPtr(new Operation(op, std::move(attrs), node));
   } catch (const Error& error) {
     Fail(Opening(op, node, {}), error.what());
   }
@@ -62,8 +62,8 @@ OperationPtr Operation::Make(const Op& op, Attrs attrs, size_t num_inputs, std::
   return Make(op, std::move(attrs), node);
 }
 
-Operation::Operation(const Op& op, Attrs attrs)
-    : op_(op), attrs_(std::move(attrs)), params_(op.make_params()) {
+Operation::Operation(const Op& op, Attrs attrs, std::string_view node)
+    : op_(op), attrs_(std::move(attrs)), node_(node), params_(op.make_params()) {
   ParseParams();
   const void* params = params_.get();
   if (op.check) op.check(params);
@@ -140,8 +140,6 @@ Exprs Operation::Gradient(Backward& backward) const {
   return gradients;
 }
 
-std::string Operation::Blame(std::string_view node, Span<const Shape> inputs) const {
-  return Opening(op_, node, inputs);
-}
+std::string Operation::Blame(Span<const Shape> inputs) const { return Opening(op_, node_, inputs); }
 
 }  // namespace plait

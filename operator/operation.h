@@ -23,6 +23,8 @@ class Operation {
 
   const Op& op() const { return op_; }
   const Attrs& attrs() const { return attrs_; }
+  /// The name of the graph node that it is for; empty in an imperative call.
+  const std::string& node() const { return node_; }
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
@@ -53,14 +55,15 @@ class Operation {
   void Run(const KernelCall& call) const;
 
   /// The opening of an error message: "[dot] node 'fc2', inputs (32, 8) and (4, 8): ".
-  std::string Blame(std::string_view node, Span<const Shape> inputs = {}) const;
+  std::string Blame(Span<const Shape> inputs = {}) const;
 
  private:
-  Operation(const Op& op, Attrs attrs);
+  Operation(const Op& op, Attrs attrs, std::string_view node);
   void ParseParams();
 
   const Op& op_;
   const Attrs attrs_;
+  const std::string node_;
   std::shared_ptr<void> params_;
   std::vector<const Port*> inputs_;
   std::vector<const Port*> outputs_;

@@ -1,0 +1,28 @@
+#pragma once
+
+// MXNet's array list files (`.params`, `.nd`). docs/formats.md describes the layout.
+
+#include <istream>
+#include <string>
+#include <vector>
+
+#include "ndarray/ndarray.h"
+
+namespace plait {
+
+struct ArrayList {
+  /// A file may hold "no array" in some places.
+  std::vector<NDArray> arrays;
+  /// One for each array, or none.
+  std::vector<std::string> names;
+};
+
+/// Waits for the arrays, and replaces the file atomically.
+void SaveArrays(const std::string& path, const ArrayList& list);
+
+ArrayList LoadArrays(const std::string& path);
+
+/// Reads a stream that can seek, from its start. Errors call it `source`.
+ArrayList LoadArrays(std::istream& stream, const std::string& source);
+
+}  // namespace plait

@@ -1,0 +1,93 @@
+#include "ndarray/invoke.h"
+
+#include <algorithm>
+
+namespace plait {
+namespace {
+
+// With no input to infer from, an attribute's "unknown" can only have meant what it says.
+Shape TakenLiterally(Shape shape) {
+  if (!shape.has_rank()) return {1};
+  for (int axis = 0; axis < shape.rank(); ++axis) shape[axis] = std::max<int64_t>(shape[axis], 0);
+  return shape;
+}
+
+}  // namespace
+
+void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
+                    Device device) {
+  SmallVector<Shape, 5> in_shapes;
+  SmallVector<DType, 8> in_types;
+  for (const NDArray& input : inputs) {
+    in_shapes.push_back(input.shape());
+    in_types.push_back(input.dtype());
+  }
+  SmallVector<Shape, 3> out_shapes;
+  SmallVector<DType, 8> out_types;
+  for (const NDArray& output : outputs) {
+    out_shapes.push_back(output ? output.shape() : Shape::Unknown());
+    out_types.push_back(output ? output.dtype() : DType::kUnknown);
+  }
+
+  try {
+    operation.CheckInputCount(inputs.size());
+    operation.Infer(in_shapes, out_shapes);
+    operation.Infer(in_types, out_types);
+    if (!inputs.empty()) device = inputs[0].device();
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) continue;
+      if (inputs.empty()) out_shapes[i] = TakenLiterally(out_shapes[i]);
+      if (operation.op().has_dynamic_shape) {
+        outputs[i] = NDArray::Deferred(out_types[i], device);
+      } else {
+        PLAIT_CHECK(out_shapes[i].known(), "the output's shape cannot be inferred");
+        outputs[i] = NDArray::Empty(out_shapes[i], out_types[i], device);
+      }
+    }
+  } catch (const Error& error) {
+    Fail(operation.Blame(in_shapes), error.what());
+  }
+}
+
+NDArrays Invoke(const OperationPtr& operation, Span<const NDArray> inputs,
+                Span<const NDArray> given, Device device, bool is_train) {
+  const size_t visible = operation->num_visible_outputs();
+  PLAIT_CHECK(given.empty() || given.size() == visible, operation->Blame(), "gives ", visible,
+              " output(s), but `out` has ", given.size());
+  const bool copies_out = operation->op().has_dynamic_shape && !given.empty();
+
+  NDArrays outputs;
+  if (!copies_out) outputs.append(given.begin(), given.end());
+  outputs.resize(operation->num_outputs());
+  PrepareOutputs(*operation, inputs, outputs, device);
+  SmallVector<Req, 8> requests(visible, Req::kWrite);
+  requests.resize(outputs.size(), Req::kNull);
+  Launch(operation, inputs, outputs, requests, {is_train});
+
+  outputs.resize(visible);
+  for (size_t i = 0; copies_out && i < visible; ++i) {
+    Copy(outputs[i], given[i]);
+    outputs[i] = given[i];
+  }
+  return outputs;
+}
+
+void Fill(const NDArray& array, Scalar value) {
+  const Attrs attrs = {{"value", FormatAttr(value)}};
+  Launch(Operation::Make(Op::Get("_full"), attrs), {}, {array}, {Req::kWrite}, {});
+}
+
+NDArray Full(const Shape& shape, DType dtype, Device device, Scalar value) {
+  NDArray array = NDArray::Empty(shape, dtype, device);
+  Fill(array, value);
+  return array;
+}
+
+void Copy(const NDArray& from, const NDArray& to) {
+  static const auto* const copy = new OperationPtr(Operation::Make(Op::Get("_cast_like"), {}));
+  PLAIT_CHECK(from.shape() == to.shape(), "cannot copy an array of shape ", from.shape(),
+              " to one of shape ", to.shape());
+  Launch(*copy, {from, to}, {to}, {Req::kWrite}, {});
+}
+
+}  // namespace plait

@@ -1,0 +1,43 @@
+#pragma once
+
+// Applying operators to arrays.
+
+#include "base/small_vector.h"
+#include "ndarray/ndarray.h"
+#include "operator/operation.h"
+
+namespace plait {
+
+using NDArrays = SmallVector<NDArray, 5>;
+
+struct LaunchOptions {
+  bool is_train = false;
+  /// The arrays outlive the task in any case, so it counts no bytes against the pending limit.
+  bool arrays_are_held = false;
+};
+
+/// Applies an operation, asynchronously, and returns its visible outputs. These are `given`, if
+/// any are. With no input to follow, new outputs go on `device`.
+///
+/// A wrong shape, dtype or count fails here, with a message that names the operator.
+NDArrays Invoke(const OperationPtr& operation, Span<const NDArray> inputs,
+                Span<const NDArray> given = {}, Device device = {}, bool is_train = false);
+
+// The two halves of `Invoke`.
+
+/// Checks a call. Makes each of `outputs` that is no array yet, and checks the others.
+void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
+                    Device device);
+
+/// Pushes the kernel of a call that is known to be right.
+void Launch(const OperationPtr& operation, Span<const NDArray> inputs, Span<const NDArray> outputs,
+            Span<const Req> requests, LaunchOptions options);
+
+/// Sets every element.
+void Fill(const NDArray& array, Scalar value);
+NDArray Full(const Shape& shape, DType dtype, Device device, Scalar value);
+
+/// Copies between arrays of one shape, converting the dtype.
+void Copy(const NDArray& from, const NDArray& to);
+
+}  // namespace plait
