@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "symbolic/symbol.h"
+
+namespace plait {
+
+/// A graph laid out flat for passes: steps in an order that can be run, over numbered values.
+struct Graph {
+  using ValueId = int32_t;
+  static constexpr ValueId kNone = -1;
+
+  struct Value {
+    Shape shape = Shape::Unknown();
+    DType dtype = DType::kUnknown;
+  };
+
+  struct Step {
+    OperationPtr operation;
+    std::vector<ValueId> inputs;
+    std::vector<ValueId> outputs;
+    /// Backward steps come after all the others.
+    bool is_backward = false;
+
+    /// Whether the step needs the elements of an input, and not just its shape.
+    bool Reads(size_t input) const {
+      return operation->input(static_cast<int>(input)).use != Port::kShapeOnly;
+    }
+  };
+
+  struct Variable {
+    std::string name;
+    ValueId value;
+    /// An operator updates it: it is an auxiliary state, not an argument.
+    bool is_state = false;
+    ValueId gradient = kNone;
+  };
+
+  /// Variables start with the shapes and dtypes in their `__shape__` and `__dtype__` notes.
+  explicit Graph(const Symbol& symbol);
+
+  ValueId AddValue();
+  /// Appends a step with new values as its outputs.
+  const Step& AddStep(OperationPtr operation, std::vector<ValueId> inputs,
+                      bool is_backward = false);
+
+  std::vector<Value> values;
+  std::vector<Step> steps;
+  /// In the order of `Symbol::Nodes`.
+  std::vector<Variable> variables;
+  std::vector<ValueId> outputs;
+  /// For each output, the value that the caller supplies as its gradient.
+  std::vector<ValueId> head_gradients;
+};
+
+}  // namespace plait

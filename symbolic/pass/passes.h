@@ -1,0 +1,46 @@
+#pragma once
+
+// The passes that `bind` runs, in this order. None recurses: graphs get 100,000 nodes deep.
+
+#include <vector>
+
+#include "symbolic/graph.h"
+
+namespace plait::pass {
+
+/// Spreads what is known of shapes, forwards and backwards, until nothing more follows. Fails on a
+/// contradiction, naming the node.
+void InferShapes(Graph& graph);
+/// The same for dtypes.
+void InferTypes(Graph& graph);
+
+/// Appends the backward steps that give `gradient` to each variable that is `wanted`. A gradient
+/// is a value of its own, which only one step writes and none reads.
+void AddGradients(Graph& graph, const std::vector<bool>& wanted);
+
+/// Removes the steps that neither an output nor a gradient depends on.
+void RemoveDeadSteps(Graph& graph);
+
+/// Where each value lives.
+struct MemoryPlan {
+  struct Home {
+    enum Kind {
+      kNowhere,  ///< Nothing reads its elements.
+      kOutside,  ///< The caller sees it: a variable, an output, a gradient or a head gradient.
+      kBlock,    ///< In block number `index`, for a time.
+      kView,     ///< It is value number `index` under another shape, and its step does not run.
+    };
+    Kind kind = kNowhere;
+    int index = 0;
+    /// Its shape may depend on values, so its array is made anew in each run.
+    bool is_dynamic = false;
+  };
+
+  std::vector<Home> homes;
+  std::vector<int64_t> block_bytes;
+};
+
+/// Lets values share memory: in place where an operator allows, and one after another otherwise.
+MemoryPlan PlanMemory(const Graph& graph);
+
+}  // namespace plait::pass
