@@ -19,7 +19,16 @@ target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
 target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 plait_layer(base LINKS TBB::tbb Threads::Threads)
+plait_layer(engine USES base)
+plait_layer(storage USES base)
 plait_layer(operator USES base LINKS plait_dmlc plait_highway PkgConfig::openblas
             PRECOMPILE operator/registry.h)
 # Integer arithmetic wraps, as it does in NumPy.
 target_compile_options(plait_operator PRIVATE -fwrapv)
+plait_layer(ndarray USES base engine storage operator PRECOMPILE ndarray/invoke.h)
+plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
+            PRECOMPILE symbolic/graph.h)
+
+if(PLAIT_PYTHON)
+  add_subdirectory(python)
+endif()

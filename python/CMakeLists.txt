@@ -1,0 +1,14 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+                OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(pybind11 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE plait plait_highway)
+target_compile_definitions(_core PRIVATE PLAIT_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(_core PRIVATE bindings/bindings.h)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
+
+# The prefix for this component is the package's own folder.
+install(TARGETS _core plait LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

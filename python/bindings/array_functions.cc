@@ -1,0 +1,116 @@
+// Making, viewing, reading and saving arrays, and applying operators to them.
+
+#include <cstring>
+#include <sstream>
+
+#include "ndarray/array_file.h"
+#include "python/bindings/bindings.h"
+
+namespace plait::python {
+namespace {
+
+/// The bytes of a C-contiguous Python object.
+class Bytes {
+ public:
+  Bytes(const py::object& object, int access, int64_t expected) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, access) != 0) throw py::error_already_set();
+    if (view_.len == expected) return;
+    PyBuffer_Release(&view_);
+    Fail("expected a buffer of ", expected, " bytes, got ", view_.len);
+  }
+  ~Bytes() { PyBuffer_Release(&view_); }
+  Bytes(const Bytes&) = delete;
+  Bytes& operator=(const Bytes&) = delete;
+
+  void* data() const { return view_.buf; }
+
+ private:
+  Py_buffer view_{};
+};
+
+NDArray FromBuffer(const py::object& source, const Shape& shape, DType dtype, Device device) {
+  NDArray array = NDArray::Empty(shape, dtype, device);
+  const Bytes bytes(source, PyBUF_SIMPLE, array.nbytes());
+  std::memcpy(array.tensor().address, bytes.data(), array.nbytes());
+  return array;
+}
+
+void ToBuffer(const NDArray& array, const py::object& target) {
+  const Bytes bytes(target, PyBUF_WRITABLE, array.nbytes());
+  array.Read([&](const Tensor& x) { std::memcpy(bytes.data(), x.address, x.nbytes()); });
+}
+
+NDArrays ToArrays(const Op& op, const py::sequence& objects) {
+  NDArrays arrays;
+  for (const py::handle object : objects) {
+    const NDArray* array = AsArray(object.ptr());
+    if (array == nullptr) {
+      throw py::type_error(
+          StrCat("[", op.name, "] expected an NDArray, got ", Py_TYPE(object.ptr())->tp_name));
+    }
+    arrays.push_back(*array);
+  }
+  return arrays;
+}
+
+py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& attrs,
+                    const py::object& out, Device device) {
+  const NDArrays in = ToArrays(op, inputs);
+  const OperationPtr operation = CachedOperation(op, attrs, in.size());
+  if (!out.is_none()) {
+    const bool is_list = py::isinstance<py::list>(out) || py::isinstance<py::tuple>(out);
+    Invoke(operation, in,
+           ToArrays(op, is_list ? py::sequence(out) : py::sequence(py::make_tuple(out))), device);
+    return out;
+  }
+  const NDArrays results = Invoke(operation, in, {}, device);
+  if (results.size() == 1) return WrapArray(results[0]);
+  return py::cast(std::vector(results.begin(), results.end()));
+}
+
+/// What an operator that only changes the shape would give, with no copy.
+NDArray ViewBy(const Op& op, const NDArray& array, const py::dict& attrs) {
+  const OperationPtr operation = CachedOperation(op, attrs, 1);
+  Shape in = array.shape();
+  Shape out = Shape::Unknown();
+  try {
+    operation->Infer({&in, 1}, {&out, 1});
+    return array.Reshaped(out);
+  } catch (const Error& error) {
+    Fail(operation->Blame({in}), error.what());
+  }
+}
+
+auto Unpack(const ArrayList& list) { return std::pair(list.arrays, list.names); }
+
+}  // namespace
+
+void BindArrayFunctions(py::module_& module) {
+  module.def("empty", NDArray::Empty);
+  module.def("from_buffer", FromBuffer);
+  module.def("to_buffer", ToBuffer);
+  module.def("copy", Copy);
+  module.def("fill", [](const NDArray& array, py::handle value) {
+    Scalar scalar;
+    PLAIT_CHECK(ParseAttr(AttrText(value), scalar), "cannot fill an array with ", AttrText(value));
+    Fill(array, scalar);
+  });
+  module.def("invoke", InvokeOp);
+
+  module.def("rows",
+             [](const NDArray& x, int64_t first, int64_t last) { return x.Rows(first, last); });
+  module.def("reshaped", [](const NDArray& x, const Shape& shape) { return x.Reshaped(shape); });
+  module.def("view_by", ViewBy);
+
+  module.def("save_arrays", [](const std::string& path, std::vector<NDArray> arrays,
+                               std::vector<std::string> names) {
+    SaveArrays(path, {std::move(arrays), std::move(names)});
+  });
+  module.def("load_arrays", [](const std::string& path) { return Unpack(LoadArrays(path)); });
+  module.def("parse_arrays", [](const std::string& bytes) {
+    std::istringstream stream(bytes);
+    return Unpack(LoadArrays(stream, "the buffer"));
+  });
+}
+
+}  // namespace plait::python

@@ -1,0 +1,67 @@
+// The registry, and attributes from Python values.
+
+#include <unordered_map>
+
+#include "python/bindings/bindings.h"
+
+namespace plait::python {
+namespace {
+
+// A learning rate that changes every step makes new entries for ever.
+constexpr size_t kMostCachedOperations = 4096;
+
+}  // namespace
+
+std::string AttrText(py::handle value) {
+  PyObject* object = value.ptr();
+  if (PyFloat_CheckExact(object)) return FormatAttr(PyFloat_AS_DOUBLE(object));
+  if (!PyTuple_Check(object) && !PyList_Check(object)) return py::str(value);
+  // Item by item, since a tuple's own text would spell a NumPy integer as "np.int64(3)".
+  std::string text = "(";
+  for (const py::handle item : value) text += (text.size() > 1 ? ", " : "") + AttrText(item);
+  return text + (py::len(value) == 1 ? ",)" : ")");
+}
+
+Attrs ToAttrs(const py::dict& values) {
+  Attrs attrs;
+  for (const auto& [key, value] : values) attrs[key.cast<std::string>()] = AttrText(value);
+  return attrs;
+}
+
+OperationPtr CachedOperation(const Op& op, const py::dict& attrs, size_t num_inputs) {
+  static auto* cache = new std::unordered_map<std::string, OperationPtr>();  // Under the GIL.
+  std::string key = op.name + '\0' + std::to_string(num_inputs);
+  for (const auto& [name, value] : attrs) {
+    ((key += '\0') += name.cast<std::string_view>()) += '\0';
+    key += AttrText(value);
+  }
+  if (const auto found = cache->find(key); found != cache->end()) return found->second;
+  OperationPtr operation = Operation::Make(op, ToAttrs(attrs), num_inputs);
+  if (cache->size() >= kMostCachedOperations) cache->clear();
+  return (*cache)[key] = std::move(operation);
+}
+
+void BindOperators(py::module_& module) {
+  py::class_<Port>(module, "Port")
+      .def_readonly("name", &Port::name)
+      .def_readonly("doc", &Port::doc)
+      .def_readonly("is_list", &Port::is_list);
+  py::class_<AttrInfo>(module, "AttrInfo")
+      .def_readonly("name", &AttrInfo::name)
+      .def_readonly("summary", &AttrInfo::summary)
+      .def_readonly("doc", &AttrInfo::doc);
+  py::class_<Op>(module, "Op")
+      .def_readonly("name", &Op::name)
+      .def_readonly("doc", &Op::doc)
+      .def_readonly("inputs", &Op::inputs)
+      .def_readonly("outputs", &Op::outputs)
+      .def_readonly("list_length_attr", &Op::list_length_attr)
+      .def_property_readonly("attrs", &Op::DescribeAttrs)
+      .def("validate", &Op::Validate);
+
+  module.def("operator_names", Op::Names);
+  module.def("describe_operator", Op::Get, py::return_value_policy::reference);
+  module.def("attr_text", AttrText);
+}
+
+}  // namespace plait::python

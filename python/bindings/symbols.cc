@@ -1,0 +1,115 @@
+// Symbols, inference and executors.
+
+#include <optional>
+
+#include "python/bindings/bindings.h"
+#include "symbolic/executor.h"
+#include "symbolic/json.h"
+
+namespace plait::python {
+namespace {
+
+std::vector<std::string> OutputNames(const Symbol& symbol) {
+  std::vector<std::string> names;
+  for (const Entry& output : symbol.outputs()) names.push_back(output.Name());
+  return names;
+}
+
+/// The node behind all the outputs, if there is just one.
+const Node* SoleNode(const Symbol& symbol) {
+  const auto& outputs = symbol.outputs();
+  const auto differs = [&](const Entry& entry) { return entry.node != outputs[0].node; };
+  return outputs.empty() || std::any_of(outputs.begin(), outputs.end(), differs)
+             ? nullptr
+             : outputs[0].node.get();
+}
+
+std::vector<std::pair<std::string, bool>> Variables(const Symbol& symbol) {
+  std::vector<std::pair<std::string, bool>> variables;
+  for (const auto& variable : Graph(symbol).variables)
+    variables.emplace_back(variable.name, variable.is_state);
+  return variables;
+}
+
+/// What follows for the variables and the outputs, from what is given for some variables.
+template <typename Fact, Fact Graph::Value::*kField, void (*kPass)(Graph&)>
+auto Infer(const Symbol& symbol, const std::map<std::string, Fact>& given) {
+  Graph graph(symbol);
+  for (const auto& variable : graph.variables) {
+    const auto found = given.find(variable.name);
+    if (found != given.end()) graph.values[variable.value].*kField = found->second;
+  }
+  kPass(graph);
+  std::pair<std::vector<Fact>, std::vector<Fact>> facts;
+  for (const auto& variable : graph.variables)
+    facts.first.push_back(graph.values[variable.value].*kField);
+  for (const auto output : graph.outputs) facts.second.push_back(graph.values[output].*kField);
+  return facts;
+}
+
+using MaybeArray = std::optional<NDArray>;
+
+Executor Bind(const Symbol& symbol, Device device,
+              const std::vector<std::tuple<NDArray, MaybeArray, int>>& arrays) {
+  std::vector<Binding> bindings;
+  bindings.reserve(arrays.size());
+  for (const auto& [value, gradient, request] : arrays) {
+    bindings.push_back({value, gradient.value_or(NDArray()), static_cast<Req>(request)});
+  }
+  return {Graph(symbol), device, bindings};
+}
+
+void RunBackward(Executor& executor, const std::vector<MaybeArray>& given) {
+  std::vector<NDArray> gradients;
+  gradients.reserve(given.size());
+  for (const MaybeArray& gradient : given) gradients.push_back(gradient.value_or(NDArray()));
+  executor.Backward(gradients);
+}
+
+}  // namespace
+
+void BindSymbols(py::module_& module) {
+  py::class_<Node>(module, "Node")
+      .def_readonly("name", &Node::name)
+      .def_property_readonly("attrs", &Node::AllAttrs)
+      .def_property_readonly("inputs", [](const Node& node) { return Symbol(node.inputs); });
+
+  py::class_<Symbol>(module, "Symbol")
+      .def_static("variable", Symbol::Variable)
+      .def_static("group", Symbol::Group)
+      .def_static(
+          "apply",
+          [](const Op& op, const std::string& name, const py::dict& attrs, const Attrs& notes,
+             const std::vector<Symbol>& inputs, const std::map<std::string, Symbol>& named) {
+            return Symbol::Apply(op, name, ToAttrs(attrs), notes, inputs, named);
+          })
+      .def_static("from_json",
+                  [](std::string_view text) { return FromJson(text, "the JSON text"); })
+      .def_static("load", LoadSymbol)
+      .def("save", [](const Symbol& symbol, const std::string& path) { SaveSymbol(path, symbol); })
+      .def("to_json", ToJson)
+      .def("output_names", OutputNames)
+      .def("output",
+           [](const Symbol& symbol, size_t i) { return Symbol({symbol.outputs().at(i)}); })
+      .def("node", SoleNode, py::return_value_policy::reference_internal)
+      .def("node_attrs",
+           [](const Symbol& symbol) {
+             std::vector<std::pair<std::string, Attrs>> all;
+             for (const auto& node : symbol.Nodes()) all.emplace_back(node->name, node->AllAttrs());
+             return all;
+           })
+      .def("variables", Variables)
+      .def("internals", &Symbol::Internals)
+      .def("substitute", &Symbol::Substitute)
+      .def("infer_shapes", Infer<Shape, &Graph::Value::shape, pass::InferShapes>)
+      .def("infer_types", Infer<DType, &Graph::Value::dtype, pass::InferTypes>);
+
+  py::class_<Executor>(module, "Executor")
+      .def(py::init(&Bind))
+      .def("forward", &Executor::Forward)
+      .def("backward", RunBackward)
+      .def("outputs", &Executor::outputs)
+      .def("planned_bytes", &Executor::planned_bytes);
+}
+
+}  // namespace plait::python

@@ -1,0 +1,33 @@
+"""Plait: a fast deep-learning runtime with the API and file formats of MXNet 1.x."""
+
+from . import attribute, base, context, executor, name, ndarray, random, storage, symbol
+from . import ndarray as nd
+from . import random as rnd
+from . import symbol as sym
+from ._core import __version__
+from .attribute import AttrScope
+from .base import MXNetError
+from .context import Context, cpu, cpu_pinned, current_context, gpu
+
+__all__ = [
+    "AttrScope",
+    "Context",
+    "MXNetError",
+    "__version__",
+    "attribute",
+    "base",
+    "context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "executor",
+    "gpu",
+    "name",
+    "nd",
+    "ndarray",
+    "random",
+    "rnd",
+    "storage",
+    "sym",
+    "symbol",
+]

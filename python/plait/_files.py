@@ -1,0 +1,12 @@
+"""File names and safe writing."""
+
+import os
+
+from . import _core
+
+FilePath = str | os.PathLike[str]
+
+
+def write_atomically(path: FilePath, data: bytes) -> None:
+    """Replaces a file so that it is, at every moment, either what it was or complete."""
+    _core.write_atomically(os.fsencode(path), data)

@@ -1,0 +1,133 @@
+"""Python functions for the registry's operators. `nd` and `sym` differ only in what a call does."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from . import _core
+from ._dtype import dtype_name
+from .base import MXNetError
+
+Function = Callable[..., Any]
+
+
+class Operator:
+    """An operator as Python calls it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.op = _core.describe_operator(name)
+        self.input_names = [port.name for port in self.op.inputs]
+        self.takes_list = bool(self.op.list_length_attr)
+        self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
+        self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
+
+    def sort_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], kind: type
+    ) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+        """Splits a call into inputs by position, inputs by name, and attributes.
+
+        Inputs must be of class `kind`. One that is None is left out, as is an attribute that is
+        None and cannot be.
+        """
+        if not self.takes_list:
+            kwargs = self._name_positional(args, kwargs)
+            args = ()
+        named, attrs = {}, {}
+        for key, value in kwargs.items():
+            if value is None and key not in self._takes_none:
+                continue
+            if key in self.input_names or isinstance(value, kind):
+                named[key] = value
+            else:
+                attrs[key] = dtype_name(value) if key == "dtype" and _is_set(value) else value
+        for which, value in (*enumerate(args), *named.items()):
+            if not isinstance(value, kind):
+                raise TypeError(
+                    f"[{self.op.name}] input {which!r} must be of type {kind.__name__}, "
+                    f"got {type(value).__name__}"
+                )
+        return list(args), named, attrs
+
+    def order_inputs(self, named: dict[str, Any]) -> list[Any]:
+        """Puts inputs given by name in the operator's order."""
+        names = self.input_names[: len(named)]
+        if named.keys() != set(names):
+            raise MXNetError(
+                f"[{self.op.name}] takes the inputs {', '.join(self.input_names)}, "
+                f"got {', '.join(named)}"
+            )
+        return [named[name] for name in names]
+
+    def _name_positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        by_position = dict(zip((*self.input_names, *self._attrs), args, strict=False))
+        if len(by_position) < len(args):
+            raise TypeError(
+                f"[{self.op.name}] takes at most {len(by_position)} positional arguments, "
+                f"got {len(args)}"
+            )
+        if twice := by_position.keys() & kwargs.keys():
+            raise TypeError(f"[{self.op.name}] got {min(twice)!r} both by position and by name")
+        return by_position | kwargs
+
+    def describe(self, function: Function, name: str, extras: dict[str, str]) -> Function:
+        """Gives `function` this operator's signature and documentation."""
+        parameter = inspect.Parameter
+        kind = parameter.KEYWORD_ONLY if self.takes_list else parameter.POSITIONAL_OR_KEYWORD
+        parameters = [
+            parameter(port.name, parameter.VAR_POSITIONAL)
+            if port.is_list
+            else parameter(port.name, parameter.POSITIONAL_OR_KEYWORD, default=None)
+            for port in self.op.inputs
+        ]
+        parameters += [parameter(attr, kind, default=None) for attr in self._attrs]
+        parameters += [parameter(extra, parameter.KEYWORD_ONLY, default=None) for extra in extras]
+
+        lines = [self.op.doc, "", "Parameters", "----------"]
+        lines += [f"{port.name}\n    {port.doc}" for port in self.op.inputs]
+        lines += [f"{a.name} : {a.summary}\n    {a.doc}" for a in self._attrs.values()]
+        lines += [f"{extra}\n    {doc}" for extra, doc in extras.items()]
+        function.__name__ = function.__qualname__ = name
+        function.__doc__ = "\n".join(lines)
+        function.__dict__["__signature__"] = inspect.Signature(parameters)
+        return function
+
+
+def _is_set(dtype: Any) -> bool:
+    return dtype is not None and not (isinstance(dtype, str) and dtype == "None")
+
+
+operator_named = functools.cache(Operator)
+
+
+class Namespace:
+    """Offers some operators as a module's functions, each made on first use.
+
+    With a `prefix`, these are the operators whose names start with it, less the prefix. Without,
+    they are those whose names start with an underscore, or those whose names do not.
+    """
+
+    def __init__(
+        self,
+        module: dict[str, Any],
+        make: Callable[[Operator, str], Function],
+        prefix: str = "",
+        internal: bool = False,
+    ) -> None:
+        self._module, self._make, self._prefix = module, make, prefix
+        offered = (n.removeprefix(prefix) for n in _core.operator_names() if n.startswith(prefix))
+        self.names = [name for name in offered if name.startswith("_") == internal]
+
+    def get(self, name: str) -> Function:
+        if name not in self.names:
+            raise AttributeError(f"module {self._module['__name__']!r} has no attribute {name!r}")
+        function = self._make(operator_named(self._prefix + name), name)
+        function.__module__ = self._module["__name__"]
+        self._module[name] = function
+        return function
+
+    def dir(self) -> list[str]:
+        return sorted({*self._module, *self.names})

@@ -1,0 +1,199 @@
+"""Graphs bound to arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from . import _core
+from .base import MXNetError
+from .context import Context, _resolve
+from .ndarray import NDArray, zeros
+
+if TYPE_CHECKING:
+    from .symbol import Symbol
+
+__all__ = ["Executor"]
+
+Arrays = Sequence[NDArray | None] | Mapping[str, NDArray | None]
+Requests = str | Sequence[str] | Mapping[str, str]
+
+_REQUEST_CODES = {"null": 0, "write": 1, "add": 2}
+
+
+class Executor:
+    """A graph bound to arrays. `Symbol.bind` and `Symbol.simple_bind` make one.
+
+    Use an executor from one thread at a time. Executors may share arrays freely.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        ctx: Context,
+        args: Arrays,
+        args_grad: Arrays | None,
+        grad_req: Requests,
+        aux_states: Arrays | None,
+    ) -> None:
+        self._symbol, self._ctx = symbol, ctx
+        arg_names, aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        self._requests = _requests_by_name(grad_req, arg_names)
+        self.arg_arrays = _required("args", args, arg_names)
+        self.aux_arrays = _required("aux_states", aux_states or {}, aux_names)
+        self.grad_arrays = _in_order("args_grad", args_grad or {}, arg_names)
+        self.arg_dict = dict(zip(arg_names, self.arg_arrays, strict=True))
+        self.aux_dict = dict(zip(aux_names, self.aux_arrays, strict=True))
+        self.grad_dict = dict(zip(arg_names, self.grad_arrays, strict=True))
+        if len(self.arg_dict) < len(arg_names):
+            _refuse_shared_gradients(arg_names, self.grad_arrays)
+
+        codes = [_REQUEST_CODES[self._requests[name]] for name in arg_names]
+        arguments = zip(self.arg_arrays, self.grad_arrays, codes, strict=True)
+        states = ((array, None, 0) for array in self.aux_arrays)
+        bindings = [
+            next(states if is_state else arguments) for _, is_state in symbol._graph.variables()
+        ]
+        self._executor = _core.Executor(symbol._graph, _resolve(ctx), bindings)
+        #: Overwritten by each pass. One whose shape depends on values is replaced instead.
+        self.outputs: list[NDArray] = self._executor.outputs()
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        return dict(zip(self._symbol.list_outputs(), self.outputs, strict=True))
+
+    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copies the arguments given by name, starts a pass and returns its outputs at once."""
+        for name, value in kwargs.items():
+            _check_known(name, self.arg_dict, "argument")
+            _check_shape(name, self.arg_dict[name], value)
+        for name, value in kwargs.items():
+            self.arg_dict[name][:] = value
+        self._executor.forward(bool(is_train))
+        self.outputs = self._executor.outputs()
+        return self.outputs
+
+    def backward(self, out_grads: NDArray | Arrays | None = None, is_train: bool = True) -> None:
+        """Starts computing the gradients of the last forward pass, in the mode that it ran in.
+
+        `out_grads` holds the outputs' own gradients. Those left out are ones.
+        """
+        if isinstance(out_grads, NDArray):
+            out_grads = [out_grads]
+        elif isinstance(out_grads, Mapping):
+            out_grads = _in_order("out_grads", out_grads, self._symbol.list_outputs())
+        self._executor.backward(_checked("out_grads", out_grads or ()))
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copies values into the bound arrays. On a wrong name or shape it copies none."""
+        pairs = []
+        for given, bound, kind in (
+            (arg_params, self.arg_dict, "argument"),
+            (aux_params or {}, self.aux_dict, "auxiliary state"),
+        ):
+            for name, value in given.items():
+                if name in bound or not allow_extra_params:
+                    _check_known(name, bound, kind)
+                    _check_shape(name, bound[name], value)
+                    pairs.append((bound[name], value))
+        for target, value in pairs:
+            target[:] = value
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Sequence[int]
+    ) -> Executor:
+        """A new executor for other input shapes, on the same memory wherever that is large enough.
+
+        Arguments that are not named may change shape only with `partial_shaping`, and an array may
+        grow only with `allow_up_sizing`.
+        """
+        for name in kwargs:
+            _check_known(name, self.arg_dict, "argument")
+        arg_shapes, _, aux_shapes = self._symbol.infer_shape_partial(**kwargs)
+        names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
+        shapes = dict(zip(names, arg_shapes + aux_shapes, strict=True))
+
+        def resized(name: str, old: NDArray | None) -> NDArray | None:
+            shape = shapes[name]
+            if old is None or shape == old.shape or not shape or 0 in shape:
+                return old
+            change = f"{name!r} would change from shape {old.shape} to {shape}"
+            if name not in kwargs and not partial_shaping:
+                raise MXNetError(f"{change}; name it, or pass partial_shaping=True")
+            if math.prod(shape) <= old.size:
+                return _core.reshaped(_core.reshaped(old, (old.size,))[: math.prod(shape)], shape)
+            if not allow_up_sizing:
+                raise MXNetError(f"{change}, which is larger; pass allow_up_sizing=True")
+            return zeros(shape, old.context, old.dtype)
+
+        args, grads, aux = (
+            {name: resized(name, array) for name, array in arrays.items()}
+            for arrays in (self.arg_dict, self.grad_dict, self.aux_dict)
+        )
+        return Executor(self._symbol, self._ctx, args, grads, self._requests, aux)
+
+
+def _requests_by_name(grad_req: Requests, names: list[str]) -> dict[str, str]:
+    if isinstance(grad_req, str):
+        requests = dict.fromkeys(names, grad_req)
+    elif isinstance(grad_req, Mapping):
+        requests = {name: grad_req.get(name, "null") for name in names}
+    else:
+        _check_count("grad_req", grad_req, names)
+        requests = dict(zip(names, grad_req, strict=True))
+    for name, request in requests.items():
+        if request not in _REQUEST_CODES:
+            raise ValueError(f"grad_req of {name!r} must be null, write or add, got {request!r}")
+    return requests
+
+
+def _in_order(role: str, arrays: Arrays, names: list[str]) -> list[NDArray | None]:
+    if isinstance(arrays, Mapping):
+        return _checked(role, [arrays.get(name) for name in names])
+    _check_count(role, arrays, names)
+    return _checked(role, arrays)
+
+
+def _required(role: str, arrays: Arrays, names: list[str]) -> list[NDArray]:
+    ordered = _in_order(role, arrays, names)
+    if missing := [name for name, array in zip(names, ordered, strict=True) if array is None]:
+        raise ValueError(f"{role} has no array for {', '.join(missing)}")
+    return [array for array in ordered if array is not None]
+
+
+def _checked(role: str, arrays: Sequence[NDArray | None]) -> list[NDArray | None]:
+    for array in arrays:
+        if not isinstance(array, NDArray | None):
+            raise TypeError(f"{role} must hold NDArrays, got {type(array).__name__}")
+    return list(arrays)
+
+
+def _check_count(role: str, items: Sequence[Any], names: list[str]) -> None:
+    if len(items) != len(names):
+        raise ValueError(f"{role} needs an item for each of {names}, got {len(items)}")
+
+
+def _check_known(name: str, arrays: Mapping[str, NDArray], kind: str) -> None:
+    if name not in arrays:
+        raise ValueError(f"there is no {kind} {name!r}; the graph has {list(arrays)}")
+
+
+def _check_shape(name: str, bound: NDArray, value: Any) -> None:
+    if not hasattr(value, "shape"):
+        raise TypeError(f"{name!r} must be an NDArray or a NumPy array, got {type(value).__name__}")
+    if value.shape != bound.shape:
+        raise MXNetError(f"{name!r} is bound with shape {bound.shape}, got {value.shape}")
+
+
+def _refuse_shared_gradients(names: list[str], gradients: list[NDArray | None]) -> None:
+    seen = set()
+    for name, gradient in zip(names, gradients, strict=True):
+        if gradient is not None and (name, id(gradient)) in seen:
+            raise MXNetError(f"two variables are named {name!r}; make one, and use it twice")
+        seen.add((name, id(gradient)))

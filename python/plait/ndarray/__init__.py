@@ -1,0 +1,15 @@
+"""Arrays, and every operator as a function of arrays."""
+
+from .._operators import Namespace as _Namespace
+from . import _functions, _internal, contrib, random, utils  # noqa: F401
+from ._call import make_function as _make_function
+from ._functions import *  # noqa: F403
+from .ndarray import NDArray, array
+from .utils import load, load_frombuffer, save
+
+_operators = _Namespace(globals(), _make_function)
+__getattr__ = _operators.get
+__dir__ = _operators.dir
+__all__ = ["NDArray", "array", "contrib", "load", "load_frombuffer", "random", "save", "utils"]
+__all__ += _functions.__all__
+__all__ += _operators.names

@@ -1,0 +1,208 @@
+"""The array class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray as NumpyArray
+
+from .. import _core
+from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
+from .._methods import OperatorMethods
+from .._operators import operator_named
+from ..context import Context, _resolve
+from ._call import call
+from ._indexing import view_at
+
+__all__ = ["NDArray", "array"]
+
+
+class NDArray(_core.ArrayBase, OperatorMethods):
+    """A dense array whose value is computed in the background.
+
+    Operations return at once. Reading a value, as `asnumpy` does, waits for it.
+    """
+
+    __slots__ = ("__weakref__",)
+    __array_priority__ = 1000.0  # So that `numpy_scalar * array` comes here.
+
+    @property
+    def dtype(self) -> Any:
+        """The element type, as a NumPy type."""
+        return NUMPY_TYPES[self._dtype]
+
+    @property
+    def context(self) -> Context:
+        code, device_id = self._device
+        return Context(Context.devtype2str[code], device_id)
+
+    ctx = context
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def stype(self) -> str:
+        """The storage type: "default" is dense."""
+        return "default"
+
+    @property
+    def T(self) -> NDArray:
+        """A copy with the axes reversed; the array itself if it has fewer than two."""
+        result: NDArray = self if self.ndim < 2 else self.transpose()
+        return result
+
+    # Reading.
+
+    def asnumpy(self) -> NumpyArray[Any]:
+        """Waits for the value, and returns a copy of it."""
+        result = np.empty(self.shape, self.dtype)
+        _core.to_buffer(self, result)
+        return result
+
+    def asscalar(self) -> Any:
+        """The value of an array that has one element."""
+        if self.size != 1:
+            raise ValueError(f"only an array of one element is a scalar, got shape {self.shape}")
+        return self.asnumpy().reshape(1)[0]
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NumpyArray[Any]:
+        if copy is False:
+            raise ValueError("an NDArray cannot become a NumPy array without a copy")
+        return np.asarray(self.asnumpy(), dtype)
+
+    def __bool__(self) -> bool:
+        if self.size > 1:
+            raise ValueError(f"the truth of an array of shape {self.shape} is ambiguous")
+        return self.size == 1 and bool(self.asscalar())
+
+    def __repr__(self) -> str:
+        extents = "x".join(map(str, self.shape))
+        values = self.astype("float32") if self._dtype == "bfloat16" else self
+        return f"\n{values.asnumpy()}\n<NDArray {extents} @{self.context}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return array, (self.asnumpy(), self.context, self._dtype)
+
+    # Copies.
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copies to an array of the same shape, converting the dtype, or to a device."""
+        if isinstance(other, Context):
+            other = _core.empty(self.shape, self._dtype, other._device)
+        if not isinstance(other, NDArray):
+            raise TypeError(f"copyto takes an NDArray or a Context, got {type(other).__name__}")
+        _core.copy(self, other)
+        return other
+
+    def copy(self) -> NDArray:
+        return self.copyto(self.context)
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """The array itself if it is on that device, and else a copy there."""
+        return self if context == self.context else self.copyto(context)
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
+        """A copy of another dtype. Without `copy`, the array itself if it has that dtype."""
+        name = dtype_name(dtype)
+        if name == self._dtype and not copy:
+            return self
+        return self.copyto(_core.empty(self.shape, name, self._device))
+
+    # Shapes.
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> NDArray:
+        """A view under another shape. Takes the special extents and `reverse` of `Reshape`."""
+        if shape:
+            kwargs["shape"] = shape[0] if isinstance(shape[0], Sequence) else shape
+        return self._reshaped_by("Reshape", kwargs, share=True)
+
+    def flatten(self, inplace: bool = False) -> NDArray:
+        """All axes but the first merged into one: a copy, or with `inplace` a view."""
+        return self._reshaped_by("Flatten", {}, inplace)
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
+        """With a new axis of extent 1: a copy, or with `inplace` a view."""
+        return self._reshaped_by("expand_dims", {"axis": axis}, inplace)
+
+    def squeeze(self, axis: int | Sequence[int] | None = None, inplace: bool = False) -> NDArray:
+        """Without axes of extent 1: a copy, or with `inplace` a view."""
+        return self._reshaped_by("squeeze", {} if axis is None else {"axis": axis}, inplace)
+
+    def _reshaped_by(self, name: str, attrs: dict[str, Any], share: bool) -> NDArray:
+        view = _core.view_by(operator_named(name).op, self, attrs)
+        return view if share else view.copy()
+
+    # Subscripts. Those that are not views go through NumPy, and so wait for the value.
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, key: Any) -> NDArray:
+        view = view_at(self, key)
+        if view is not None:
+            return view
+        return array(np.atleast_1d(self.asnumpy()[_for_numpy(key)]), self.context, self._dtype)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        view = view_at(self, key)
+        if view is None:
+            whole = self.asnumpy()
+            whole[_for_numpy(key)] = array(value, dtype=self._dtype).asnumpy()
+            self._assign(whole)
+        else:
+            view._assign(value)
+
+    def _assign(self, value: Any) -> None:
+        if isinstance(value, Real):
+            _core.fill(self, value)
+            return
+        if not isinstance(value, NDArray):
+            value = array(value, self.context, self._dtype)
+        if value.shape != self.shape:
+            spare = value.ndim - self.ndim
+            padded = value.shape[spare:] if spare > 0 else (1,) * -spare + value.shape
+            if math.prod(padded) == value.size:
+                value = _core.reshaped(value, padded)
+            value = value.broadcast_like(self)
+        _core.copy(value, self)
+
+    def _apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return call(operator_named(name), (self, *args), kwargs)
+
+
+def _for_numpy(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_for_numpy, key))
+    if isinstance(key, NDArray):  # Indices are float32 by custom.
+        return key.asnumpy() if key._dtype == "bool" else key.asnumpy().astype(np.int64)
+    return key
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike = None) -> NDArray:
+    """A copy of an array or a nested sequence. It is float32 unless the source is an NDArray."""
+    if isinstance(source_array, NDArray):
+        name = source_array._dtype if dtype is None else dtype_name(dtype)
+        return source_array.copyto(_core.empty(source_array.shape, name, _resolve(ctx)))
+    name = dtype_name(dtype)
+    if name == "bfloat16" and getattr(source_array, "dtype", None) != NUMPY_TYPES[name]:
+        return array(source_array, ctx).astype(name)
+    values = np.asarray(source_array, NUMPY_TYPES[name], order="C")
+    return _core.from_buffer(values, values.shape, name, _resolve(ctx))
+
+
+_core.set_array_class(NDArray)

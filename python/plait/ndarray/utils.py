@@ -1,0 +1,41 @@
+"""Array files."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from .. import _core
+from .._files import FilePath
+from .ndarray import NDArray
+
+__all__ = ["load", "load_frombuffer", "save"]
+
+
+def save(fname: FilePath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Writes an array, a list or a dict of them in MXNet's format. The write is atomic."""
+    names = list(data) if isinstance(data, Mapping) else []
+    if isinstance(data, Mapping):
+        arrays = list(data.values())
+    else:
+        arrays = list(data) if isinstance(data, Sequence) else [data]
+    for wanted, items in ((str, names), (NDArray, arrays)):
+        for item in items:
+            if not isinstance(item, wanted):
+                raise TypeError(
+                    "save takes an NDArray, a list of them or a dict of them by string, "
+                    f"but found a {type(item).__name__}"
+                )
+    _core.save_arrays(os.fsencode(fname), arrays, names)
+
+
+def load(fname: FilePath) -> list[NDArray] | dict[str, NDArray]:
+    """Reads an array file into main memory: a dict if it has names, and else a list."""
+    return _collect(*_core.load_arrays(os.fsencode(fname)))
+
+
+def load_frombuffer(buf: bytes) -> list[NDArray] | dict[str, NDArray]:
+    """Reads the bytes of an array file, as `load` reads the file."""
+    return _collect(*_core.parse_arrays(bytes(buf)))
+
+
+def _collect(arrays: list[NDArray], names: list[str]) -> list[NDArray] | dict[str, NDArray]:
+    return dict(zip(names, arrays, strict=True)) if names else arrays

@@ -1,0 +1,28 @@
+"""How much memory arrays take."""
+
+from typing import NamedTuple
+
+from . import _core
+from .context import Context, _resolve
+
+__all__ = ["MemoryStats", "memory_stats", "reset_peak"]
+
+
+class MemoryStats(NamedTuple):
+    """Bytes in use, kept for reuse, and the most that have been in use."""
+
+    live: int
+    cached: int
+    peak: int
+
+
+def memory_stats(ctx: Context | None = None) -> MemoryStats:
+    """The counts of a device's pool as of now. Pending work counts what it holds as live."""
+    _core.require_device(_resolve(ctx))
+    return MemoryStats(*_core.memory_stats())
+
+
+def reset_peak(ctx: Context | None = None) -> None:
+    """Starts the peak again from the bytes now in use."""
+    _core.require_device(_resolve(ctx))
+    _core.reset_peak_memory()

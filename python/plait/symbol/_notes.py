@@ -1,0 +1,22 @@
+"""Notes: the attributes of a node that are not its operator's."""
+
+from collections.abc import Mapping
+
+from ..attribute import _scopes
+
+# Programs write these bare, and files hold them as `__key__`.
+BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
+
+
+def is_note(key: str) -> bool:
+    return key in BARE_KEYS or (key.startswith("__") and key.endswith("__"))
+
+
+def gather(attr: Mapping[str, str] | None) -> dict[str, str]:
+    """A new node's notes: those of the open scopes and `attr`, as files spell them."""
+    notes = _scopes.current.get(attr)
+    return {f"__{key}__" if key in BARE_KEYS else key: value for key, value in notes.items()}
+
+
+def with_bare_keys(attrs: dict[str, str]) -> dict[str, str]:
+    return attrs | {key: attrs[f"__{key}__"] for key in BARE_KEYS if f"__{key}__" in attrs}

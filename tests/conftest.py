@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--peers", action="store_true", help="compare with live MXNet and PyTorch")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("peers") and not item.config.getoption("--peers"):
+        pytest.skip("needs --peers")
+
+
+@pytest.fixture
+def shared_data():
+    """Real checkpoints and graphs, which are kept beside the checkout and not in it."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"there is no sample data in {SHARED_DATA}")
+    return SHARED_DATA
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
