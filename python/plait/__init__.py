@@ -1,6 +1,6 @@
 """Plait: a fast deep-learning runtime with the API and file formats of MXNet 1.x."""
 
-from . import attribute, base, context, executor, name, ndarray, random, storage, symbol
+from . import attribute, base, context, executor, io, name, ndarray, random, storage, symbol
 from . import ndarray as nd
 from . import random as rnd
 from . import symbol as sym
@@ -22,6 +22,7 @@ __all__ = [
     "current_context",
     "executor",
     "gpu",
+    "io",
     "name",
     "nd",
     "ndarray",
