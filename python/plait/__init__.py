@@ -1,6 +1,19 @@
 """Plait: a fast deep-learning runtime with the API and file formats of MXNet 1.x."""
 
-from . import attribute, base, context, executor, io, name, ndarray, random, storage, symbol
+from . import (
+    attribute,
+    base,
+    context,
+    executor,
+    initializer,
+    io,
+    name,
+    ndarray,
+    random,
+    storage,
+    symbol,
+)
+from . import initializer as init
 from . import ndarray as nd
 from . import random as rnd
 from . import symbol as sym
@@ -22,6 +35,8 @@ __all__ = [
     "current_context",
     "executor",
     "gpu",
+    "init",
+    "initializer",
     "io",
     "name",
     "nd",

@@ -1,0 +1,23 @@
+"""First values for parameters. Also known as `mx.init`."""
+
+from ._base import InitDesc, Initializer, create, register
+from ._by_name import Load, Mixed
+from ._constant import Constant, One, Zero
+from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
+
+__all__ = [
+    "Constant",
+    "InitDesc",
+    "Initializer",
+    "Load",
+    "MSRAPrelu",
+    "Mixed",
+    "Normal",
+    "One",
+    "Orthogonal",
+    "Uniform",
+    "Xavier",
+    "Zero",
+    "create",
+    "register",
+]
