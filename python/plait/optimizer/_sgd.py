@@ -1,0 +1,37 @@
+"""Stochastic gradient descent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import ndarray as nd
+from ..ndarray import NDArray
+from ._base import Index, Optimizer, register
+
+
+@register
+class SGD(Optimizer):
+    """Stochastic gradient descent, with optional momentum.
+
+        velocity = momentum * velocity - lr * (clip(rescale_grad * grad) + wd * weight)
+        weight += velocity
+
+    `lazy_update` concerns sparse gradients only. Other arguments are those of `Optimizer`.
+    """
+
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+        self.lazy_update = lazy_update
+
+    def create_state(self, index: Index, weight: NDArray) -> NDArray | None:
+        if self.momentum == 0:
+            return None
+        return nd.zeros(weight.shape, weight.context, weight.dtype)
+
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: NDArray | None) -> None:
+        attrs = self._begin_step(index)
+        if state is None:
+            nd.sgd_update(weight, grad, out=weight, **attrs)
+        else:
+            nd.sgd_mom_update(weight, grad, state, out=weight, momentum=self.momentum, **attrs)
