@@ -3,12 +3,15 @@
 from . import (
     attribute,
     base,
+    callback,
     context,
     executor,
     initializer,
     io,
     lr_scheduler,
     metric,
+    model,
+    module,
     name,
     ndarray,
     optimizer,
@@ -17,6 +20,7 @@ from . import (
     symbol,
 )
 from . import initializer as init
+from . import module as mod
 from . import ndarray as nd
 from . import random as rnd
 from . import symbol as sym
@@ -32,6 +36,7 @@ __all__ = [
     "__version__",
     "attribute",
     "base",
+    "callback",
     "context",
     "cpu",
     "cpu_pinned",
@@ -43,6 +48,9 @@ __all__ = [
     "io",
     "lr_scheduler",
     "metric",
+    "mod",
+    "model",
+    "module",
     "name",
     "nd",
     "ndarray",

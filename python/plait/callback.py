@@ -1,0 +1,107 @@
+"""Callbacks for `Module.fit`: progress reports after batches, and checkpoints after epochs."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable
+
+from ._checkpoint import Params
+from ._files import FilePath
+from .model import BatchEndParam, save_checkpoint
+from .module import Module
+from .symbol import Symbol
+
+__all__ = ["Speedometer", "do_checkpoint", "log_train_metric", "module_checkpoint"]
+
+
+class Speedometer:
+    """A batch callback that logs the speed and the metric every `frequent` batches.
+
+    With `auto_reset`, each report's metric covers only the batches since the one before.
+    """
+
+    def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
+        _check_positive("frequent", frequent)
+        self.batch_size = batch_size
+        self.frequent = frequent
+        self.auto_reset = auto_reset
+        self._previous_batch: int | None = None
+        self._start_lap(0)
+
+    def __call__(self, param: BatchEndParam) -> None:
+        if self._previous_batch is None or param.nbatch <= self._previous_batch:
+            self._start_lap(param.nbatch)
+        elif param.nbatch % self.frequent == 0:
+            self._report(param)
+            self._start_lap(param.nbatch)
+        self._previous_batch = param.nbatch
+
+    def _start_lap(self, nbatch: int) -> None:
+        self._lap_batch = nbatch
+        self._lap_time = time.perf_counter()
+
+    def _report(self, param: BatchEndParam) -> None:
+        samples = (param.nbatch - self._lap_batch) * self.batch_size
+        speed = f"Speed: {samples / (time.perf_counter() - self._lap_time):.2f} samples/sec"
+        metric = param.eval_metric
+        if metric is None:
+            logging.info("Iter[%d] Batch [%d]\t%s", param.epoch, param.nbatch, speed)
+            return
+        values = "".join(f"\t{name}={value:f}" for name, value in metric.get_name_value())
+        first = self._lap_batch if self.auto_reset else 0
+        logging.info(
+            "Epoch[%d] Batch [%d-%d]\t%s%s", param.epoch, first, param.nbatch, speed, values
+        )
+        if self.auto_reset:
+            metric.reset_local()
+
+
+def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
+    """A batch callback that logs the metric every `period` batches, and may then restart it."""
+    _check_positive("period", period)
+
+    def log(param: BatchEndParam) -> None:
+        if param.nbatch % period != 0 or param.eval_metric is None:
+            return
+        for name, value in param.eval_metric.get_name_value():
+            logging.info("Iter[%d] Batch[%d] Train-%s=%f", param.epoch, param.nbatch, name, value)
+        if auto_reset:
+            param.eval_metric.reset_local()
+
+    return log
+
+
+def do_checkpoint(
+    prefix: FilePath, period: int = 1
+) -> Callable[[int, Symbol | None, Params, Params], None]:
+    """An epoch callback that saves every `period` epochs, numbering files by the epochs done."""
+
+    def save(iter_no: int, sym: Symbol | None, arg: Params, aux: Params) -> None:
+        if _is_due(iter_no, period):
+            save_checkpoint(prefix, iter_no + 1, sym, arg, aux)
+
+    return save
+
+
+def module_checkpoint(
+    mod: Module, prefix: FilePath, period: int = 1, save_optimizer_states: bool = False
+) -> Callable[..., None]:
+    """Like `do_checkpoint`, but saves through `mod.save_checkpoint`."""
+    if save_optimizer_states:  # Refuse now, not when the first epoch's work would be lost.
+        raise NotImplementedError("optimizer-state files are not supported")
+
+    def save(iter_no: int, sym: object = None, arg: object = None, aux: object = None) -> None:
+        if _is_due(iter_no, period):
+            mod.save_checkpoint(prefix, iter_no + 1)
+
+    return save
+
+
+def _is_due(epoch: int, period: int) -> bool:
+    return (epoch + 1) % max(int(period), 1) == 0
+
+
+def _check_positive(argument: str, value: int) -> None:
+    if value < 1:
+        raise ValueError(f"{argument} must be at least 1, got {value}")

@@ -1,0 +1,152 @@
+"""A network bound to one context, and the flow of batches into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..context import Context
+from ..initializer import InitDesc
+from ..initializer._base import Filler
+from ..io import DataBatch, DataDesc
+from ..ndarray import NDArray
+from ..symbol import Symbol
+
+
+class Binding:
+    """An executor that follows the shapes of the batches fed to it.
+
+    Attributes:
+        data, labels: The inputs, in the order in which a batch holds their arrays.
+        weights, aux_states: The parameters by name. These arrays outlive changes of shape.
+        trainable: The position among `weights`, gradient and value of each weight that learns.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        context: Context,
+        data: list[DataDesc],
+        labels: list[DataDesc],
+        weight_names: Sequence[str],
+        grad_req: Mapping[str, str],
+    ) -> None:
+        self._symbol = symbol
+        self._weight_names = weight_names
+        self._argument_names = set(symbol.list_arguments())
+        inputs = self._used(data + labels)
+        self.executor = symbol.simple_bind(
+            context,
+            grad_req=grad_req,
+            type_dict={desc.name: desc.dtype for desc in inputs},
+            **_shapes_by_name(inputs),
+        )
+        self._index_arrays(data, labels)
+
+    @property
+    def batch_size(self) -> int:
+        first = self.data[0]
+        return first.shape[max(DataDesc.get_batch_axis(first.layout), 0)]
+
+    def fill(
+        self,
+        initializer: Filler | None,
+        arg_params: Mapping[str, NDArray] | None,
+        aux_params: Mapping[str, NDArray] | None,
+        allow_missing: bool,
+    ) -> None:
+        """Sets the parameters as `init_params` says. Faulty values leave them all untouched."""
+        groups = {
+            "arg_params": (self.weights, arg_params),
+            "aux_params": (self.aux_states, aux_params),
+        }
+        for argument, (targets, given) in groups.items():
+            if given is not None or initializer is None:
+                _check_values(argument, targets, given or {}, allow_missing)
+        attrs = self._symbol.attr_dict()
+        for targets, given in groups.values():
+            for name, target in targets.items():
+                if given and name in given:
+                    target[:] = given[name]
+                elif initializer is not None:
+                    initializer(InitDesc(name, attrs.get(name)), target)
+
+    def feed(self, batch: DataBatch) -> None:
+        """Copies a batch in, first reshaping if it needs that. Labels are optional."""
+        labels = batch.label if self.labels and batch.label else ()
+        _check_count("data", batch.data, self.data)
+        if labels:
+            _check_count("label", labels, self.labels)
+        pairs = list(zip(self.data + self.labels, (*batch.data, *labels), strict=False))
+        if any(array.shape != desc.shape for desc, array in pairs):
+            resized = [_with_shape(desc, array.shape) for desc, array in pairs]
+            self.reshape(resized[: len(self.data)], resized[len(self.data) :])
+        for desc, array in pairs:
+            if desc.name in self._arguments:
+                self._arguments[desc.name][:] = array
+
+    def reshape(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
+        """Rebinds for new input shapes. Without `labels`, their shapes follow from the data's."""
+        shapes = _shapes_by_name(self._used(data + labels))
+        self._check_weights_fit(shapes)
+        self.executor = self.executor.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
+        arguments = self.executor.arg_dict
+        inferred = [
+            _with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc
+            for desc in self.labels
+        ]
+        self._index_arrays(data, labels or inferred)
+
+    def _index_arrays(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
+        self.data = data
+        self.labels = labels
+        self._arguments = self.executor.arg_dict
+        self.weights = {name: self._arguments[name] for name in self._weight_names}
+        self.aux_states = self.executor.aux_dict
+        gradients = self.executor.grad_dict
+        self.trainable = [
+            (index, gradient, weight)
+            for index, (name, weight) in enumerate(self.weights.items())
+            if (gradient := gradients[name]) is not None
+        ]
+
+    def _used(self, inputs: list[DataDesc]) -> list[DataDesc]:
+        """Leaves out labels that only a metric reads."""
+        return [desc for desc in inputs if desc.name in self._argument_names]
+
+    def _check_weights_fit(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        needed, _, _ = self._symbol.infer_shape_partial(**shapes)
+        for name, shape in zip(self._symbol.list_arguments(), needed, strict=True):
+            is_known = shape and all(shape)
+            if is_known and name in self.weights and shape != self.weights[name].shape:
+                raise ValueError(
+                    f"inputs of shapes {shapes} need {name!r} to have shape {shape},"
+                    f" but it has {self.weights[name].shape}"
+                )
+
+
+def _shapes_by_name(inputs: list[DataDesc]) -> dict[str, Any]:
+    return {desc.name: desc.shape for desc in inputs}
+
+
+def _with_shape(desc: DataDesc, shape: tuple[int, ...]) -> DataDesc:
+    return DataDesc(desc.name, shape, desc.dtype, desc.layout)
+
+
+def _check_count(role: str, arrays: Sequence[NDArray], inputs: list[DataDesc]) -> None:
+    if len(arrays) != len(inputs):
+        names = [desc.name for desc in inputs]
+        raise ValueError(f"the batch has {len(arrays)} {role} arrays for the inputs {names}")
+
+
+def _check_values(
+    argument: str, targets: Mapping[str, NDArray], given: Mapping[str, NDArray], allow_missing: bool
+) -> None:
+    missing = [name for name in targets if name not in given]
+    if missing and not allow_missing:
+        raise RuntimeError(f"{argument} lacks {missing}, and allow_missing is not set")
+    for name, target in targets.items():
+        if name in given and given[name].shape != target.shape:
+            raise ValueError(
+                f"{name!r} needs shape {target.shape}, but has {given[name].shape} in {argument}"
+            )
