@@ -32,3 +32,7 @@ plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_js
 if(PLAIT_PYTHON)
   add_subdirectory(python)
 endif()
+if(PLAIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,11 @@
+find_package(GTest QUIET)
+plait_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
+
+# One program for all layers: linking and the precompiled header are then paid for once.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+add_executable(plait_tests ${sources})
+target_link_libraries(plait_tests PRIVATE plait plait_dmlc GTest::gmock GTest::gtest_main Threads::Threads)
+target_precompile_headers(plait_tests PRIVATE support/errors.h)
+
+include(GoogleTest)
+gtest_discover_tests(plait_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

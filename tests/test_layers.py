@@ -1,0 +1,42 @@
+"""Each folder includes only from the layers beneath it."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+MAY_USE = {
+    "base": set(),
+    "engine": {"base"},
+    "storage": {"base"},
+    "operator": {"base"},
+    "ndarray": {"base", "engine", "storage", "operator"},
+    "symbolic": {"base", "engine", "storage", "operator", "ndarray"},
+}
+
+
+def includes(folder):
+    for path in (ROOT / folder).rglob("*"):
+        if path.suffix in (".h", ".cc"):
+            for header in re.findall(r'^#include ["<](.+)[">]', path.read_text(), re.MULTILINE):
+                yield path.relative_to(ROOT), header
+
+
+@pytest.mark.parametrize("folder", MAY_USE)
+def test_includes_stay_within_the_allowed_layers(folder):
+    ours = [(path, header) for path, header in includes(folder) if (ROOT / header).is_file()]
+    allowed = MAY_USE[folder] | {folder}
+    assert ours
+    assert [(path, header) for path, header in ours if header.split("/")[0] not in allowed] == []
+
+
+def test_the_build_declares_the_same_layers():
+    calls = re.findall(r"plait_layer\((\w+)(?: USES((?: [a-z]+)+))?", (ROOT / "CMakeLists.txt").read_text())
+    assert {folder: set(uses.split()) for folder, uses in calls} == MAY_USE
+
+
+def test_only_the_thread_pool_includes_tbb():
+    users = {str(path) for f in MAY_USE for path, header in includes(f) if header.startswith("tbb/")}
+    assert users == {"base/tbb_pool.cc"}
