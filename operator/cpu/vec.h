@@ -139,9 +139,21 @@ HWY_INLINE Vec<T> Log1p(Vec<T> x) {
   return Select(kept == T(0), x, Log(sum) * Select(kept == x, Vec<T>(1), x / kept));
 }
 
-template <typename T>
-HWY_INLINE Vec<T> Tanh(Vec<T> x) {
-  return Select(x == x, Vec<T>(hn::Tanh(typename Vec<T>::Tag(), x.raw)), x);
+HWY_INLINE Vec<double> Tanh(Vec<double> x) {
+  return Select(x == x, Vec<double>(hn::Tanh(Vec<double>::Tag(), x.raw)), x);
+}
+
+/// x P(x^2) / Q(x^2), fitted for the least relative error up to 9, beyond which the result rounds
+/// to 1. It is within 4e-7, at a quarter of the cost of going through the exponential.
+HWY_INLINE Vec<float> Tanh(Vec<float> x) {
+  using V = Vec<float>;
+  const V square = x * x;
+  const auto polynomial = [&](V c1, V c2, V c3, V c4) HWY_ATTR {
+    return MulAdd(MulAdd(MulAdd(MulAdd(c4, square, c3), square, c2), square, c1), square, V(1));
+  };
+  const V ratio = x * polynomial(0.133826867F, 3.4974576e-3F, 2.06358218e-5F, 1.33842892e-8F) /
+                  polynomial(0.467160076F, 2.58843601e-2F, 3.28851718e-4F, 7.79024845e-7F);
+  return Select(hn::Or(square > 81, Abs(ratio) > 1), V(hn::CopySign(V(1).raw, x.raw)), ratio);
 }
 
 /// Applies a function of plain numbers that has no vector form.
