@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "base/parallel.h"
 #include "operator/cpu/grid.h"
@@ -45,22 +46,33 @@ struct Tile {
   bool accumulate;
 };
 
-template <typename T>
-void RunOnBlas(const Tile<T>& tile) {
+/// The routine for `T`. Plait's threads share the work, so OpenBLAS must start none.
+template <typename T, typename ForFloat, typename ForDouble>
+auto Routine(ForFloat for_float, ForDouble for_double) {
   [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
-  const auto order = [](const Block<const T>& x) {
-    return x.transposed ? CblasTrans : CblasNoTrans;
-  };
-  const auto run = [&](auto gemm) {
-    gemm(CblasRowMajor, order(tile.a), order(tile.b), tile.rows, tile.columns, tile.depth, 1,
-         tile.a.stored.data, tile.a.stored.stride, tile.b.stored.data, tile.b.stored.stride,
-         tile.accumulate ? 1 : 0, tile.c.data, tile.c.stride);
-  };
-  if constexpr (std::is_same_v<T, float>) {
-    run(cblas_sgemm);
-  } else {
-    run(cblas_dgemm);
-  }
+  return std::get<std::is_same_v<T, double>>(std::pair(for_float, for_double));
+}
+
+CBLAS_TRANSPOSE Order(bool transposed) { return transposed ? CblasTrans : CblasNoTrans; }
+
+template <typename T>
+void RunOnGemm(const Tile<T>& tile) {
+  Routine<T>(cblas_sgemm, cblas_dgemm)(
+      CblasRowMajor, Order(tile.a.transposed), Order(tile.b.transposed), tile.rows, tile.columns,
+      tile.depth, 1, tile.a.stored.data, tile.a.stored.stride, tile.b.stored.data,
+      tile.b.stored.stride, tile.accumulate ? 1 : 0, tile.c.data, tile.c.stride);
+}
+
+/// For a tile of one row.
+template <typename T>
+void RunOnGemv(const Tile<T>& tile) {
+  // Scaling by zero would keep any NaN in uninitialised memory.
+  if (!tile.accumulate) std::fill_n(tile.c.data, tile.columns, T(0));
+  const Block<const T>& b = tile.b;
+  Routine<T>(cblas_sgemv, cblas_dgemv)(CblasRowMajor, Order(!b.transposed),
+                                       b.transposed ? tile.columns : tile.depth,
+                                       b.transposed ? tile.depth : tile.columns, 1, b.stored.data,
+                                       b.stored.stride, tile.a.stored.data, 1, 1, tile.c.data, 1);
 }
 
 template <typename T>
@@ -83,8 +95,9 @@ void RunOnMicroKernel(const Tile<T>& tile) {
   }
 }
 
+template <typename T>
 struct Plan {
-  bool on_blas;
+  void (*run)(const Tile<T>&);
   int64_t tile_rows;
   int64_t tile_columns;
 };
@@ -94,13 +107,26 @@ int64_t EvenPart(int64_t extent, int64_t most) {
   return RoundUp(CeilDiv(extent, CeilDiv(extent, most)), kPanelMultiple);
 }
 
-Plan Choose(const MatMulShape& shape) {
+// OpenBLAS packs both operands and takes a lock. The micro-kernel packs one, which is faster while
+// some extent is short and that operand is small enough to be read from cache.
+template <typename T>
+Plan<T> Choose(const MatMulShape& shape) {
   const auto [shortest, longest] = std::minmax({shape.rows, shape.columns, shape.depth});
+  const int64_t rhs_size = shape.depth * shape.columns;
   const bool fits_blas = longest <= std::numeric_limits<blasint>::max();
-  if (shortest > 128 && fits_blas) {
-    return {true, EvenPart(shape.rows, 256), EvenPart(shape.columns, 256)};
+  if (fits_blas && shape.rows == 1 && rhs_size > 4096) {
+    return {RunOnGemv<T>, 1, EvenPart(shape.columns, 256)};
   }
-  return {false, EvenPart(shape.rows, 128), shape.columns > 512 ? 64 : kPanelMultiple};
+  if (!fits_blas || (shortest <= 100 && rhs_size <= 1 << 19)) {
+    return {RunOnMicroKernel<T>, EvenPart(shape.rows, 128),
+            shape.columns > 256 ? 2 * kPanelMultiple : kPanelMultiple};
+  }
+  // Each tile packs its operands again, so tiles shrink only until there are enough to share.
+  const auto tiles = [&](int64_t side) {
+    return shape.batch * CeilDiv(shape.rows, side) * CeilDiv(shape.columns, side);
+  };
+  const int64_t side = tiles(512) >= 64 ? 512 : tiles(256) >= 8 ? 256 : 128;
+  return {RunOnGemm<T>, EvenPart(shape.rows, side), EvenPart(shape.columns, side)};
 }
 
 }  // namespace
@@ -108,6 +134,8 @@ Plan Choose(const MatMulShape& shape) {
 template <typename T>
 void MatMul(const MatMulShape& shape, Matrices<const T> a, Matrices<const T> b, Matrices<T> c,
             bool accumulate) {
+  // One column lies in memory as one row does, and only rows are wide enough for vectors.
+  if (shape.columns == 1 || shape.rows == 1) c.transposed = shape.rows > 1;
   if (c.transposed) {
     return MatMul<T>({shape.batch, shape.columns, shape.rows, shape.depth}, b.Transposed(),
                      a.Transposed(), c.Transposed(), accumulate);
@@ -118,7 +146,7 @@ void MatMul(const MatMulShape& shape, Matrices<const T> a, Matrices<const T> b, 
     return;
   }
 
-  const Plan plan = Choose(shape);
+  const Plan<T> plan = Choose<T>(shape);
   const int64_t down = CeilDiv(shape.rows, plan.tile_rows);
   const int64_t across = CeilDiv(shape.columns, plan.tile_columns);
   const int64_t tiles = shape.batch * down * across;
@@ -136,7 +164,7 @@ void MatMul(const MatMulShape& shape, Matrices<const T> a, Matrices<const T> b, 
                          Block(b, index, shape.depth, shape.columns).From(0, column),
                          Block(c, index, shape.rows, shape.columns).From(row, column).stored,
                          accumulate};
-      plan.on_blas ? RunOnBlas(tile) : RunOnMicroKernel(tile);
+      plan.run(tile);
     }
   });
 }
