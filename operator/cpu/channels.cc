@@ -87,14 +87,14 @@ void SumSlice(const Channels& block, int64_t first, int64_t last, const T* x, co
                      : SumSliceOf<false>(block, first, last, x, centers, x, moments);
 }
 
-template <typename T>
-[[gnu::flatten]] void MapSlice(const Channels& block, int64_t first, int64_t last,
-                               const ChannelMap<T>& map, const T* x, T* y) {
+template <bool kHasExtra, typename T>
+[[gnu::flatten]] void MapSliceOf(const Channels& block, int64_t first, int64_t last,
+                                 const ChannelMap<T>& map, const T* x, T* y) {
   using V = Vec<T>;
   const T* const extra = map.extra;
-  const T* const gains = extra != nullptr ? map.gains : map.scales;
+  const T* const gains = kHasExtra ? map.gains : map.scales;
   const auto apply = [=](int64_t at, int64_t count, V center, V scale, V shift, V gain) HWY_ATTR {
-    if (extra != nullptr) shift = MulAdd(V::Load(extra + at, count), gain, shift);
+    if constexpr (kHasExtra) shift = MulAdd(V::Load(extra + at, count), gain, shift);
     MulAdd(V::Load(x + at, count) - center, scale, shift).Store(y + at, count);
   };
   const auto map_row = [&](int64_t row, int64_t column, int64_t length, int64_t) HWY_ATTR {
@@ -114,6 +114,13 @@ template <typename T>
     }
   };
   ForEachRun(first, last, block.inner, map_row);
+}
+
+template <typename T>
+void MapSlice(const Channels& block, int64_t first, int64_t last, const ChannelMap<T>& map,
+              const T* x, T* y) {
+  map.extra != nullptr ? MapSliceOf<true>(block, first, last, map, x, y)
+                       : MapSliceOf<false>(block, first, last, map, x, y);
 }
 
 }  // namespace plait::op::HWY_NAMESPACE
