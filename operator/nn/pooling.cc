@@ -59,7 +59,9 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
 
   WindowAttrs window(const Shape& data) const {
     if (global_pool) return {Ints(data.begin() + 2, data.end()), {}, {}, {}};
-    return {kernel, stride, {}, pad, static_cast<WindowCount>(pooling_convention)};
+    const auto count = static_cast<WindowCount>(pooling_convention);
+    // MXNet's files give same three zeros for padding, whatever the rank.
+    return {kernel, stride, {}, count == WindowCount::kSame ? Ints() : pad, count};
   }
 
   Shape ResultShape(const Shape& data) const {
