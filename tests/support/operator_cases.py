@@ -25,6 +25,10 @@ class Uniform:
         return rng.uniform(self.low, self.high, self.shape)
 
 
+class Wide(Uniform):
+    """An input that stays float32 when the others are float16."""
+
+
 @dataclass(frozen=True)
 class Distinct:
     """An input with no two values close, for operators that pick the largest."""
@@ -97,7 +101,9 @@ class Case:
         values = [np.asarray(x.draw(rng)) for x in self.inputs]
         if np.issubdtype(dtype, np.integer):
             values = [np.ceil(x).astype(np.int64) for x in values]
-        return [np.asarray(x).astype(dtype) for x in values]
+        wide = np.promote_types(dtype, np.float32)
+        dtypes = [wide if isinstance(x, Wide) else dtype for x in self.inputs]
+        return [np.asarray(x).astype(own) for x, own in zip(values, dtypes, strict=True)]
 
     def emptied(self):
         """The same call on an empty batch, or None if the row has no such form."""

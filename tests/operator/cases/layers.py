@@ -1,0 +1,170 @@
+import math
+from functools import partial
+
+import numpy as np
+
+from support import windows
+from support.operator_cases import Case, Distinct, Uniform, Wide
+
+
+def convolution(data, num_filter, kernel, **attrs):
+    attrs |= {"kernel": kernel, "num_filter": num_filter}
+    inputs = [data, (num_filter, data[1] // attrs.get("num_group", 1), *kernel)]
+    inputs += [] if attrs.get("no_bias") else [(num_filter,)]
+    reference = partial(windows.convolve, **attrs)
+    return Case("Convolution", inputs, reference, attrs, empty=[0], slack=2)
+
+
+def convolution_grad(op, index):
+    """As an operator in its own right, so that the table checks second derivatives."""
+    attrs = {"kernel": (3, 2), "stride": (2, 1), "num_filter": 4, "no_bias": True}
+
+    def reference(dy, x, weight):
+        return windows.convolve_grads(dy, x, weight, **attrs)[index]
+
+    inputs = [(2, 4, 3, 5), IMAGES, (4, 3, 3, 2)]
+    return Case(op, inputs, reference, attrs, empty=[0, 1], slack=2, unlike_mxnet="Plait's own")
+
+
+def pooling(data, unlike_mxnet="", **attrs):
+    is_max = attrs.get("pool_type", "max") == "max"
+    return Case(
+        "Pooling",
+        [Distinct(data) if is_max else Uniform(data, 0.2, 2)],
+        partial(windows.pool, **attrs),
+        attrs,
+        train=is_max,  # MXNet finds the maxima's places only in training mode.
+        covers=["_pooling_grad"],
+        unlike_mxnet=unlike_mxnet,
+    )
+
+
+def batch_norm(data, train, unlike_mxnet="", **attrs):
+    axis = attrs.get("axis", 1) % len(data)
+    others = tuple(i for i in range(len(data)) if i != axis)
+    moves = train and not attrs.get("use_global_stats")
+    uses_batch = moves or attrs.get("batch_stats_at_test")
+
+    def reference(x, *per_channel):
+        gamma, beta, mean, var = (np.expand_dims(v, others) for v in per_channel)
+        if uses_batch and x.size:
+            mean, var = x.mean(others, keepdims=True), x.var(others, keepdims=True)
+        gamma = 1 if attrs.get("fix_gamma", True) else gamma
+        return gamma * (x - mean) / np.sqrt(var + attrs.get("eps", 1e-3)) + beta
+
+    def states(x, gamma, beta, mean, var):
+        if not (moves and x.size):
+            return {}
+        kept = attrs.get("momentum", 0.9)
+        return {
+            3: kept * mean + (1 - kept) * x.mean(others),
+            4: kept * var + (1 - kept) * x.var(others),
+        }
+
+    channels = (data[axis],)
+    return Case(
+        "BatchNorm",
+        [data, Wide(channels), Wide(channels), Wide(channels), Wide(channels, 0.5, 2)],
+        reference,
+        attrs,
+        train=train,
+        states=states,
+        differentiable=train or bool(unlike_mxnet),
+        empty=[0] if axis else [],
+        covers=["_batch_norm_grad"],
+        unlike_mxnet=unlike_mxnet or ("MXNet moves the statistics in backward" if moves else ""),
+    )
+
+
+def fully_connected(data, num_hidden, **attrs):
+    leading = data[:1] if attrs.get("flatten", True) else data[:-1]
+    features = math.prod(data[len(leading) :])
+
+    def reference(x, weight, bias=0):
+        return x.reshape(*x.shape[: len(leading)], features) @ weight.T + bias
+
+    inputs = [data, (num_hidden, features)] + ([] if attrs.get("no_bias") else [(num_hidden,)])
+    attrs["num_hidden"] = num_hidden
+    covers = ["_fully_connected_data_grad", "_fully_connected_weight_grad"]
+    return Case("FullyConnected", inputs, reference, attrs, empty=[0], covers=covers)
+
+
+def dot(lhs, rhs, empty=(), **attrs):
+    axes = (0 if attrs.get("transpose_a") else -1, -1 if attrs.get("transpose_b") else 0)
+
+    def reference(a, b):
+        return np.atleast_1d(np.tensordot(a, b, axes))
+
+    covers = ["_dot_lhs_grad", "_dot_rhs_grad"]
+    return Case("dot", [lhs, rhs], reference, attrs, empty=empty, covers=covers)
+
+
+def batch_dot(lhs, rhs, **attrs):
+    def reference(a, b):
+        a = a.swapaxes(-1, -2) if attrs.get("transpose_a") else a
+        return a @ (b.swapaxes(-1, -2) if attrs.get("transpose_b") else b)
+
+    covers = ["_batch_dot_lhs_grad", "_batch_dot_rhs_grad"]
+    return Case("batch_dot", [lhs, rhs], reference, attrs, covers=covers)
+
+
+IMAGES = (2, 3, 7, 6)
+
+CASES = [
+    convolution((2, 3, 11), 4, (3,), stride=(2,), pad=(2,), layout="NCW"),
+    convolution(IMAGES, 5, (3, 2)),
+    convolution(IMAGES, 5, (1, 1), no_bias=True, workspace=256, cudnn_tune="off"),
+    convolution(IMAGES, 6, (3, 3), num_group=3, pad=(1, 1)),
+    convolution((2, 4, 9, 8), 6, (2, 3), stride=(2, 1), dilate=(3, 2), pad=(0, 2), num_group=2),
+    convolution((4, 24, 12, 12), 32, (3, 3), pad=(1, 1)),
+    convolution((2, 2, 4, 5, 6), 3, (2, 3, 2), stride=(1, 2, 2), pad=(1, 0, 1)),
+    convolution_grad("_convolution_data_grad", 0),
+    convolution_grad("_convolution_weight_grad", 1),
+    pooling(IMAGES, kernel=(2, 2), stride=(2, 2)),
+    pooling(IMAGES, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pooling_convention="full"),
+    pooling(IMAGES, kernel=(3, 2), pad=(1, 1), pool_type="avg"),
+    pooling(IMAGES, kernel=(3, 3), pad=(1, 1), pool_type="avg", count_include_pad=False),
+    pooling(
+        IMAGES,
+        kernel=(2, 3),
+        stride=(2, 2),
+        pool_type="avg",
+        pooling_convention="full",
+        unlike_mxnet="MXNet's float32 gradient is wrong where a window overhangs",
+    ),
+    pooling((2, 3, 4, 5, 4), kernel=(2, 3, 2), stride=(2, 1, 2), pool_type="sum"),
+    *(pooling((2, 3, 9), kernel=(3,), stride=(2,), pool_type="lp", p_value=p) for p in (1, 2, 3)),
+    pooling(IMAGES, global_pool=True),
+    pooling(IMAGES, global_pool=True, pool_type="avg", kernel=(2, 2)),
+    pooling(
+        IMAGES,
+        kernel=(3, 3),
+        stride=(2, 2),
+        pooling_convention="same",
+        unlike_mxnet="MXNet's same is for lines only",
+    ),
+    batch_norm(IMAGES, train=False, fix_gamma=False),
+    batch_norm(IMAGES, train=False, batch_stats_at_test=True, unlike_mxnet="Plait's own"),
+    batch_norm(IMAGES, train=False, unlike_mxnet="MXNet's backward pass has a mode of its own"),
+    batch_norm(IMAGES, train=True),
+    batch_norm(IMAGES, train=True, fix_gamma=False, eps=1e-5, momentum=0.5),
+    batch_norm(IMAGES, train=True, fix_gamma=False, use_global_stats=True),
+    batch_norm(IMAGES, train=True, fix_gamma=False, axis=-1),
+    batch_norm(IMAGES, train=True, fix_gamma=False, axis=0),
+    batch_norm((9, 21), train=True, fix_gamma=False),
+    fully_connected((5, 7), 3),
+    fully_connected(IMAGES, 19),
+    fully_connected((2, 3, 4), 5, flatten=False),
+    fully_connected((1, 40), 9, no_bias=True),
+    dot((5,), (5,), empty=[0, 1]),
+    dot((4, 5), (5,), empty=[0]),
+    dot((4, 5), (5, 3), empty=[0], forward_stype="default"),
+    dot((5, 4), (5, 3), empty=[0, 1], transpose_a=True),
+    dot((4, 5), (3, 5), empty=[1], transpose_b=True),
+    dot((2, 3, 4), (4, 5, 2)),
+    dot((4, 2, 3), (5, 2, 4), transpose_a=True, transpose_b=True),
+    batch_dot((3, 4, 5), (3, 5, 2)),
+    batch_dot((3, 5, 4), (3, 5, 2), transpose_a=True),
+    batch_dot((2, 3, 4, 5), (2, 3, 6, 5), transpose_b=True),
+    batch_dot((3, 5, 4), (3, 2, 5), transpose_a=True, transpose_b=True),
+]
