@@ -33,10 +33,14 @@ def test_includes_stay_within_the_allowed_layers(folder):
 
 
 def test_the_build_declares_the_same_layers():
-    calls = re.findall(r"plait_layer\((\w+)(?: USES((?: [a-z]+)+))?", (ROOT / "CMakeLists.txt").read_text())
+    calls = re.findall(
+        r"plait_layer\((\w+)(?: USES((?: [a-z]+)+))?", (ROOT / "CMakeLists.txt").read_text()
+    )
     assert {folder: set(uses.split()) for folder, uses in calls} == MAY_USE
 
 
 def test_only_the_thread_pool_includes_tbb():
-    users = {str(path) for f in MAY_USE for path, header in includes(f) if header.startswith("tbb/")}
+    users = {
+        str(path) for f in MAY_USE for path, header in includes(f) if header.startswith("tbb/")
+    }
     assert users == {"base/tbb_pool.cc"}

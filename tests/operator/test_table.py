@@ -4,9 +4,9 @@ import inspect
 import json
 
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support import operator_calls
 from support.operator_calls import call_imperative, call_symbolic
 from support.operator_cases import Whole, all_cases

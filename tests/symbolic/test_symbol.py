@@ -1,0 +1,105 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import plait as mx
+from plait import nd, sym
+
+
+@pytest.fixture
+def net():
+    with mx.name.NameManager():
+        x = sym.Convolution(sym.var("data"), kernel=(3, 3), num_filter=4, no_bias=True)
+        x = sym.BatchNorm(x, name="bn")
+        return sym.SoftmaxOutput(sym.FullyConnected(x, num_hidden=10), name="softmax")
+
+
+def test_lists_variables_in_mxnets_order(net):
+    assert net.list_arguments() == [
+        *("data", "convolution0_weight", "bn_gamma", "bn_beta"),
+        *("fullyconnected0_weight", "fullyconnected0_bias", "softmax_label"),
+    ]
+    assert net.list_auxiliary_states() == ["bn_moving_mean", "bn_moving_var"]
+    assert net.list_outputs() == ["softmax_output"]
+
+
+def test_infers_weights_labels_and_states(net):
+    arguments, outputs, states = net.infer_shape(data=(2, 3, 7, 7))
+    assert arguments == [(2, 3, 7, 7), (4, 3, 3, 3), (4,), (4,), (10, 100), (10,), (2,)]
+    assert (outputs, states) == ([(2, 10)], [(4,), (4,)])
+    arguments, outputs, states = net.infer_type(data="float16")
+    assert arguments[:3] == [np.float16, np.float16, np.float32]
+    assert (outputs, states) == ([np.float16], [np.float32] * 2)
+
+
+def test_inference_runs_backwards_and_on_partial_shapes():
+    total = sym.exp(sym.var("a", shape=(0, 3))) + sym.zeros((5, 0)) + sym.var("b")
+    assert total.infer_shape() == ([(5, 3), (5, 3)], [(5, 3)], [])
+
+
+def test_what_stays_unknown_is_named(net):
+    with pytest.warns(UserWarning, match="cannot infer the shapes of data"):
+        assert net.infer_shape() == (None, None, None)
+    assert net.infer_shape_partial()[0][0] == ()
+    with pytest.raises(mx.MXNetError, match="cannot infer the shapes of data"):
+        net.simple_bind(mx.cpu())
+
+
+def test_errors_name_the_operator_the_node_and_the_values(net):
+    expected = r"\[FullyConnected\] node 'fullyconnected0', inputs .*\(10, 100\), got \(10, 9\)"
+    with pytest.raises(mx.MXNetError, match=expected):
+        net.infer_shape(data=(2, 3, 7, 7), fullyconnected0_weight=(10, 9))
+    with pytest.raises(
+        mx.MXNetError, match=r"\[FullyConnected\] node 'fc': bad attribute num_hidden=1.5"
+    ):
+        sym.FullyConnected(net, num_hidden=1.5, name="fc")
+    with pytest.raises(mx.MXNetError, match=r"node 'r': input 'data' must be one output"):
+        sym.relu(sym.Group([net, net]), name="r")
+    with pytest.raises(mx.MXNetError, match="no input 'bias'"):
+        sym.FullyConnected(net, bias=net, num_hidden=1, no_bias=True)
+
+
+def test_internals_groups_and_children(net):
+    bn = net.get_internals()["bn_output"]
+    assert bn.name == "bn"
+    assert bn.get_children().list_outputs()[:2] == ["convolution0_output", "bn_gamma"]
+    group = sym.Group([bn, net])
+    assert (group.name, len(group), group[-1].name) == (None, 2, "softmax")
+    assert group[:1].list_outputs() == ["bn_output"]
+
+
+def test_composition_leaves_the_original_alone():
+    inner = sym.var("x") * 2 + sym.var("y")
+    outer = inner(x=sym.var("z") - 1)
+    assert (inner.list_arguments(), outer.list_arguments()) == (["x", "y"], ["z", "y"])
+    assert outer.eval(z=nd.array([4]), y=nd.array([10]))[0].asscalar() == 16
+    with pytest.raises(mx.MXNetError, match="no variable 'w'; the symbol has x, y"):
+        inner(w=inner)
+
+
+def test_attributes_and_scopes_survive_pickling():
+    with mx.AttrScope(ctx_group="a", __mood__="calm"), mx.AttrScope(ctx_group="b"):
+        weight = sym.var("w", lr_mult=0.5, dtype="float64")
+        with mx.name.Prefix("net_"):
+            out = sym.FullyConnected(sym.var("x"), weight, num_hidden=np.int64(3), wd_mult=0)
+    attrs = pickle.loads(pickle.dumps(out)).attr_dict()
+    assert attrs == out.attr_dict()
+    assert (attrs["w"]["__lr_mult__"], attrs["w"]["__dtype__"]) == ("0.5", "1")
+    assert (weight.attr("ctx_group"), weight.attr("__mood__"), weight.attr("x")) == (
+        "b",
+        "calm",
+        None,
+    )
+    assert attrs["net_fullyconnected0"]["num_hidden"] == "3"
+    assert attrs["net_fullyconnected0_bias"]["__wd_mult__"] == "0"
+
+
+def test_a_graph_100000_deep_saves_binds_runs_and_is_freed():
+    x = sym.var("x")
+    for _ in range(100_000):
+        x = x + 1
+    executor = sym.load_json(x.tojson()).simple_bind(mx.cpu(), x=(1,))
+    assert executor.forward(is_train=True)[0].asscalar() == 100_000
+    executor.backward()
+    assert executor.grad_dict["x"].asscalar() == 1
