@@ -105,10 +105,10 @@ void WeightGrad(const KernelCall& call, const ConvolutionShape& s, const T* dy, 
 template <typename T>
 void DataGrad(const KernelCall& call, const ConvolutionShape& s, const T* dy, const T* weight,
               T* dx) {
-  constexpr int64_t kBlockChannels = 32;
   constexpr int64_t kStep = 48;
   const Window& w = s.window;
-  const std::vector<Block> blocks = Blocks(s.groups, s.channels, kBlockChannels);
+  // A thread holds a block's whole image, so large images go in narrow blocks.
+  const std::vector<Block> blocks = Blocks(s.groups, s.channels, w.padded() > kGrain ? 8 : 32);
   const auto num_blocks = static_cast<int64_t>(blocks.size());
   const int64_t block_size = Panels<T>::Size(s.filters, w.taps() * blocks[0].count);
   const Rows<T> packed{call.Scratch<T>(num_blocks * block_size), block_size};
