@@ -5,7 +5,7 @@ namespace plait::op {
 namespace {
 
 // Measured costs, in the time of one multiply-add inside the micro-kernel.
-constexpr double kMoveItem = 25;           // Padding an item, or transposing it.
+constexpr double kMovePixel = 12;          // One channel of one pixel, padded or transposed.
 constexpr double kTransformTile = 550;     // One channel of one tile, to or from the points.
 constexpr double kTransformKernel = 1100;  // One 3 x 3 kernel, and reading its 36 points back.
 
@@ -25,7 +25,7 @@ bool WinogradWins(const ConvolutionShape& s, double kernel_cost) {
   const auto tiles =
       static_cast<double>(s.batch * CeilDiv(w.height.output, 4) * CeilDiv(w.width.output, 4));
   return tiles * (36 * pairs + kTransformTile * planes) + kernel_cost * pairs <
-         outputs * (9 * pairs + kMoveItem * static_cast<double>(s.channels + s.filters) / 2);
+         outputs * (9 * pairs + kMovePixel * static_cast<double>(s.channels + s.filters));
 }
 
 }  // namespace

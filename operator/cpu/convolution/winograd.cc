@@ -39,19 +39,18 @@ struct Kernels {
   int64_t output_step;
   bool flipped;
 
-  /// Packs those for `to.columns` output channels from `first` on.
+  /// Packs those for `to.columns()` output channels from `first` on.
   void Pack(int64_t first, const PointMatrices<T>& to) const {
-    const PointRows<T> rows(to, /*packed=*/true);
-    const int64_t width = RoundUp(to.columns, Lanes<T>());
+    const int64_t width = RoundUp(to.columns(), Lanes<T>());
     const ThreadScratch<T> memory(kTaps * width);
     const Rows<T> taps{memory.data(), width};
     std::fill(taps[0], taps[kTaps], T(0));
     const Cells<const T> cells = flipped ? Cells<const T>{taps[kTaps - 1], -3 * width, -width}
                                          : Cells<const T>{taps[0], 3 * width, width};
-    for (int64_t i = 0; i < to.rows; ++i) {
-      Transpose<T>({data + i * input_step + first * output_step, output_step}, to.columns, kTaps,
+    for (int64_t i = 0; i < to.rows(); ++i) {
+      Transpose<T>({data + i * input_step + first * output_step, output_step}, to.columns(), kTaps,
                    taps);
-      Transform<T>(WinogradTransform::kWeight, cells, to.columns, rows[i], rows.panel_step);
+      to.TransformIn(WinogradTransform::kWeight, cells, i);
     }
   }
 };
@@ -66,7 +65,8 @@ void Convolve(const KernelCall& call, int64_t batch, const Images<const T>& x, i
   const int64_t block_size = PointMatrices<T>::Size(x.channels, kBlock);
   const Rows<T> packed{call.Scratch<T>(CeilDiv(y.channels, kBlock) * block_size), block_size};
   const auto weights = [&](int64_t first) -> PointMatrices<T> {
-    return {packed[first / kBlock], x.channels, std::min(kBlock, y.channels - first)};
+    return {packed[first / kBlock], x.channels, std::min(kBlock, y.channels - first),
+            PointLayout::kPacked};
   };
   ParallelFor(y.channels, kBlock,
               [&](int64_t first, int64_t) { kernels.Pack(first, weights(first)); });
@@ -80,22 +80,23 @@ void Convolve(const KernelCall& call, int64_t batch, const Images<const T>& x, i
   ParallelFor(all.count, step, [&](int64_t first_tile, int64_t) {
     const Tiles tiles = all.Part(first_tile, step);
     const ThreadScratch<T> data_memory(PointMatrices<T>::Size(tiles.count, x.channels));
-    const PointMatrices<T> data{data_memory.data(), tiles.count, x.channels};
-    ReadTiles<T>(WinogradTransform::kData, x, top, left, tiles, {data, /*packed=*/false});
+    const PointMatrices<T> data{data_memory.data(), tiles.count, x.channels, PointLayout::kPlain};
+    ReadTiles<T>(WinogradTransform::kData, x, top, left, tiles, data);
 
     ParallelFor(y.channels, large ? kBlock : y.channels, [&](int64_t first, int64_t last) {
       const ThreadScratch<T> memory(PointMatrices<T>::Size(tiles.count, kBlock));
       for (; first < last; first += kBlock) {
         const PointMatrices<T> block = weights(first);
-        const PointMatrices<T> products{memory.data(), tiles.count, block.columns};
+        const PointMatrices<T> products{memory.data(), tiles.count, block.columns(),
+                                        PointLayout::kPlain};
         T biases[kBlock] = {};
-        if (bias != nullptr) std::copy_n(bias + first, block.columns, biases);
+        if (bias != nullptr) std::copy_n(bias + first, block.columns(), biases);
         for (int64_t point = 0; point < kWinogradPoints; ++point) {
           Multiply<T>({data.Plain(point).data, Span(rows.data(), tiles.count), depths},
                       block.Packed(point), products.Plain(point),
                       point == kBiasPoint ? Addend<T>::PerColumn(biases) : Addend<T>());
         }
-        WriteTiles<T>({products, /*packed=*/false}, tiles, y.Channels(first, kBlock));
+        WriteTiles<T>(products, tiles, y.Channels(first, kBlock));
       }
     });
   });
@@ -125,26 +126,24 @@ void SumOverTiles(const Window& w, const Images<const T>& x, const Images<const 
   const ThreadScratch<T> sum_memory(PointMatrices<T>::Size(x.channels, dy.channels));
   const ThreadScratch<T> data_memory(PointMatrices<T>::Size(kStep, x.channels));
   const ThreadScratch<T> grad_memory(PointMatrices<T>::Size(kStep, dy.channels));
-  const PointMatrices<T> sums{sum_memory.data(), x.channels, dy.channels};
+  const PointMatrices<T> sums{sum_memory.data(), x.channels, dy.channels, PointLayout::kPlain};
   const std::vector<int64_t> rows = Grid{{x.channels, 1}}.Offsets();
   const std::vector<int64_t> depths = Grid{{kStep, RoundUp(x.channels, Lanes<T>())}}.Offsets();
   for (int64_t first = 0; first < all.count; first += kStep) {
     const Tiles tiles = all.Part(first, kStep);
-    const PointMatrices<T> data{data_memory.data(), tiles.count, x.channels};
-    const PointMatrices<T> grad{grad_memory.data(), tiles.count, dy.channels};
-    ReadTiles<T>(WinogradTransform::kData, x, w.height.pad, w.width.pad, tiles,
-                 {data, /*packed=*/false});
-    ReadTiles<T>(WinogradTransform::kOutputGrad, dy, 0, 0, tiles, {grad, /*packed=*/true});
+    const PointMatrices<T> data{data_memory.data(), tiles.count, x.channels, PointLayout::kPlain};
+    const PointMatrices<T> grad{grad_memory.data(), tiles.count, dy.channels, PointLayout::kPacked};
+    ReadTiles<T>(WinogradTransform::kData, x, w.height.pad, w.width.pad, tiles, data);
+    ReadTiles<T>(WinogradTransform::kOutputGrad, dy, 0, 0, tiles, grad);
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
       const Rows<T> sum = sums.Plain(point);
       Multiply<T>({data.Plain(point).data, rows, Span(depths.data(), tiles.count)},
                   grad.Packed(point), sum, first > 0 ? Addend<T>::Matrix(sum) : Addend<T>());
     }
   }
-  const PointRows<T> points(sums, /*packed=*/false);
   for (int64_t i = 0; i < x.channels; ++i) {
-    Transform<T>(WinogradTransform::kWeightGrad, points.Read(i), dy.channels,
-                 {result[i * kTaps], 3 * result.stride, result.stride});
+    sums.TransformOut(WinogradTransform::kWeightGrad, i,
+                      {result[i * kTaps], 3 * result.stride, result.stride});
   }
 }
 

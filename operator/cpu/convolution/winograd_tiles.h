@@ -35,41 +35,49 @@ struct Images {
   }
 };
 
-/// A matrix for each point, either packed or in plain rows of whole vectors.
-template <typename T>
-struct PointMatrices {
-  T* data;
-  int64_t rows;
-  int64_t columns;
+/// Rows of whole vectors, or `Panels`.
+enum class PointLayout { kPlain, kPacked };
 
-  /// The items from one point to the next. A spare cache line keeps them in different sets.
-  static int64_t Step(int64_t rows, int64_t columns) {
-    return Panels<T>::Size(rows, columns) + 64 / sizeof(T);
-  }
+/// A view of one matrix for each point.
+template <typename T>
+class PointMatrices {
+ public:
+  PointMatrices(T* data, int64_t rows, int64_t columns, PointLayout layout)
+      : data_(data),
+        rows_(rows),
+        columns_(columns),
+        point_step_(Size(rows, columns) / kWinogradPoints),
+        row_step_(layout == PointLayout::kPacked ? Panels<T>::Width()
+                                                 : RoundUp(columns, Lanes<T>())),
+        panel_step_(layout == PointLayout::kPacked ? rows * row_step_ : 0) {}
+
+  /// The items that they take. A spare cache line after each keeps the points in different sets.
   static int64_t Size(int64_t rows, int64_t columns) {
-    return kWinogradPoints * Step(rows, columns);
+    return kWinogradPoints * (Panels<T>::Size(rows, columns) + int64_t{64 / sizeof(T)});
   }
 
-  Rows<T> Plain(int64_t point) const {
-    return {data + point * Step(rows, columns), RoundUp(columns, Lanes<T>())};
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  Rows<T> Plain(int64_t point) const { return {data_ + point * point_step_, row_step_}; }
+  Panels<T> Packed(int64_t point) const { return {data_ + point * point_step_, rows_, columns_}; }
+
+  /// Fills one row of every matrix.
+  void TransformIn(WinogradTransform transform, Cells<const T> from, int64_t row) const {
+    Transform<T>(transform, from, columns_, {data_ + row * row_step_, 6 * point_step_, point_step_},
+                 panel_step_);
   }
-  Panels<T> Packed(int64_t point) const { return {Plain(point).data, rows, columns}; }
-};
+  /// Reads one row of every matrix, which must be plain.
+  void TransformOut(WinogradTransform transform, int64_t row, Cells<T> to) const {
+    Transform<T>(transform, {data_ + row * row_step_, 6 * point_step_, point_step_}, columns_, to);
+  }
 
-/// Where each row of `PointMatrices` lies, as transforms take it.
-template <typename T>
-struct PointRows {
-  PointRows(const PointMatrices<T>& m, bool packed)
-      : first{m.data, packed ? Panels<T>::Width() : m.Plain(0).stride},
-        step(m.Step(m.rows, m.columns)),
-        panel_step(packed ? m.rows * Panels<T>::Width() : 0) {}
-
-  Cells<T> operator[](int64_t row) const { return {first[row], 6 * step, step}; }
-  Cells<const T> Read(int64_t row) const { return {first[row], 6 * step, step}; }
-
-  Rows<T> first;
-  int64_t step;
-  int64_t panel_step;
+ private:
+  T* data_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t point_step_;
+  int64_t row_step_;
+  int64_t panel_step_;
 };
 
 /// Consecutive tiles, numbered by image, row and column.
@@ -97,7 +105,7 @@ struct Tiles {
 /// Transforms each tile of the images, as if zero-padded by `top` and `left`, into a row of `to`.
 template <typename T>
 void ReadTiles(WinogradTransform transform, const Images<const T>& from, int64_t top, int64_t left,
-               const Tiles& tiles, const PointRows<T>& to) {
+               const Tiles& tiles, const PointMatrices<T>& to) {
   const int64_t halo = transform == WinogradTransform::kData ? 2 : 0;
   const int64_t pixel = RoundUp(from.channels, Lanes<T>());
   tiles.ForEachBand([&](int64_t image, int64_t y, int64_t x, int64_t length, int64_t done) {
@@ -110,29 +118,29 @@ void ReadTiles(WinogradTransform transform, const Images<const T>& from, int64_t
     std::fill(band[0], band[height], T(0));
     const int64_t first = std::max<int64_t>(x, 0);
     const int64_t count = std::min(x + width, from.width) - first;
-    for (int64_t i = std::max<int64_t>(y, 0); count > 0 && i < std::min(y + height, from.height);
-         ++i) {
-      Transpose<T>(from.Lines(image, i, first), from.channels, count,
-                   {band[i - y] + (first - x) * pixel, pixel});
+    for (int64_t i = 0; i < height; ++i) {
+      if (y + i < 0 || y + i >= from.height || count <= 0) continue;
+      Transpose<T>(from.Lines(image, y + i, first), from.channels, count,
+                   {band[i] + (first - x) * pixel, pixel});
     }
     for (int64_t i = 0; i < length; ++i) {
-      Transform<T>(transform, {band.data + i * kWinogradTile * pixel, band.stride, pixel},
-                   from.channels, to[done + i], to.panel_step);
+      to.TransformIn(transform, {band.data + i * kWinogradTile * pixel, band.stride, pixel},
+                     done + i);
     }
   });
 }
 
 /// Transforms each row of `from` into a tile of the images.
 template <typename T>
-void WriteTiles(const PointRows<T>& from, const Tiles& tiles, const Images<T>& to) {
+void WriteTiles(const PointMatrices<T>& from, const Tiles& tiles, const Images<T>& to) {
   const int64_t pixel = RoundUp(to.channels, Lanes<T>());
   tiles.ForEachBand([&](int64_t image, int64_t y, int64_t x, int64_t length, int64_t done) {
     const int64_t width = length * kWinogradTile;
     const ThreadScratch<T> memory(kWinogradTile * width * pixel);
     const Rows<T> band{memory.data(), width * pixel};
     for (int64_t i = 0; i < length; ++i) {
-      Transform<T>(WinogradTransform::kOutput, from.Read(done + i), to.channels,
-                   {band.data + i * kWinogradTile * pixel, band.stride, pixel});
+      from.TransformOut(WinogradTransform::kOutput, done + i,
+                        {band.data + i * kWinogradTile * pixel, band.stride, pixel});
     }
     for (int64_t i = 0; i < std::min(kWinogradTile, to.height - y); ++i) {
       Transpose<T>({band[i], pixel}, std::min(width, to.width - x), to.channels,
