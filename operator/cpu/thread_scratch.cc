@@ -1,9 +1,11 @@
 #include "operator/cpu/thread_scratch.h"
 
 #include <memory>
+#include <new>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 
 namespace plait::op {
 namespace {
@@ -30,7 +32,11 @@ void* PushThreadScratch(int64_t bytes) {
   if (depth == buffers.size()) buffers.emplace_back();
   Buffer& buffer = buffers[depth];
   const int64_t count = CeilDiv(bytes, sizeof(Line));
-  if (buffer.count < count) buffer = {std::unique_ptr<Line[]>(new Line[count]), count};
+  if (buffer.count < count) {
+    std::unique_ptr<Line[]> lines(new (std::nothrow) Line[count]);
+    PLAIT_CHECK(lines, "out of memory: cannot allocate ", bytes, " bytes of scratch");
+    buffer = {std::move(lines), count};
+  }
   ++depth;
   return buffer.lines.get();
 }
