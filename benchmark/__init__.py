@@ -1,0 +1,1 @@
+"""Times Plait beside its peers. Run it with scripts/bench."""

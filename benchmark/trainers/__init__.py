@@ -1,0 +1,1 @@
+"""The training step of each system in the `train` suite. These run in child processes."""
