@@ -4,8 +4,8 @@
 #include <mutex>
 #include <set>
 
+#include "base/control_group.h"
 #include "base/parallel.h"
-#include "base/thread_budget.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -64,6 +64,9 @@ TEST_F(Quota, IsTheTightestAboveAVersion2Group) {
   Write("sys/fs/cgroup/cpu.max", "800000 100000\n");
   Write("sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
   EXPECT_EQ(CpuQuota(root), 2);
+  Write("sys/fs/cgroup/pod/box/memory.max", "max\n");
+  Write("sys/fs/cgroup/pod/memory.max", "8589934592\n");
+  EXPECT_EQ(MemoryQuota(root), int64_t{8} << 30);
 }
 
 TEST_F(Quota, IsFoundAtAVersion1MountThatHidesThePath) {
