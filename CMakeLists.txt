@@ -25,7 +25,8 @@ plait_layer(operator USES base LINKS plait_dmlc plait_highway PkgConfig::openbla
             PRECOMPILE operator/registry.h)
 # Integer arithmetic wraps, as it does in NumPy.
 target_compile_options(plait_operator PRIVATE -fwrapv)
-plait_layer(ndarray USES base engine storage operator PRECOMPILE ndarray/invoke.h)
+plait_layer(ndarray USES base engine storage operator LINKS plait_dmlc
+            PRECOMPILE ndarray/invoke.h)
 plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
             PRECOMPILE symbolic/graph.h)
 

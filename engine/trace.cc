@@ -1,6 +1,7 @@
 #include "engine/trace.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,7 +19,6 @@ constexpr size_t kMostEvents = 4'000'000;
 struct Recorder {
   SpinLock lock;
   Recording recording;
-  int lanes = 0;
 
   bool HasRoom() {
     if (recording.tasks.size() + recording.counters.size() < kMostEvents) return true;
@@ -29,20 +29,20 @@ struct Recorder {
 
 // Never destroyed. A forked child starts a new one, as the parent's may be locked.
 Recorder* recorder = new Recorder();
-thread_local int this_threads_lane = -1;
+thread_local int this_thread = 0;
 
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
   recorder = new Recorder();
-  this_threads_lane = -1;
+  this_thread = 0;
 });
-
-}  // namespace
-
-std::atomic<bool> recording_is_on{false};
 
 int64_t Now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
+
+}  // namespace
+
+std::atomic<bool> recording_is_on{false};
 
 void RecordCounter(const char* name, int64_t value) {
   const std::lock_guard lock(recorder->lock);
@@ -58,9 +58,9 @@ TaskScope::TaskScope(uint64_t id, const char* name, const char* label) {
 
 TaskScope::~TaskScope() {
   event_.end_ns = Now();
+  if (this_thread == 0) this_thread = gettid();
+  event_.thread = this_thread;
   const std::lock_guard lock(recorder->lock);
-  if (this_threads_lane < 0) this_threads_lane = recorder->lanes++;
-  event_.lane = this_threads_lane;
   if (recorder->HasRoom()) recorder->recording.tasks.push_back(std::move(event_));
 }
 
@@ -71,14 +71,9 @@ void TaskScope::Follows(uint64_t predecessor) {
   }
 }
 
-Recording Snapshot() {
+Recording Take() {
   const std::lock_guard lock(recorder->lock);
-  return recorder->recording;
-}
-
-void Clear() {
-  const std::lock_guard lock(recorder->lock);
-  recorder->recording = {};
+  return std::exchange(recorder->recording, {});
 }
 
 }  // namespace plait::trace

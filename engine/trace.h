@@ -1,6 +1,7 @@
 #pragma once
 
-// A record of which task ran when, on which thread, and after which others.
+// A record of which task ran when, on which thread, and after which others. Times are nanoseconds
+// on the system's monotonic clock.
 
 #include <atomic>
 #include <cstdint>
@@ -15,8 +16,8 @@ struct TaskEvent {
   uint64_t id = 0;
   const char* name = nullptr;
   std::string label;
-  /// Threads are numbered from 0 in the order of their first event.
-  int lane = 0;
+  /// The system's id for the thread.
+  int thread = 0;
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   /// The tasks that last wrote what this one uses.
@@ -41,9 +42,6 @@ extern std::atomic<bool> recording_is_on;
 inline bool IsOn() { return recording_is_on.load(std::memory_order_relaxed); }
 inline void SetOn(bool on) { recording_is_on = on; }
 
-/// Nanoseconds on the clock that events use.
-int64_t Now();
-
 /// `name` must last for ever.
 void RecordCounter(const char* name, int64_t value);
 
@@ -62,8 +60,7 @@ class TaskScope {
   TaskEvent event_;
 };
 
-/// A copy of what has been recorded.
-Recording Snapshot();
-void Clear();
+/// Removes and returns what has been recorded.
+Recording Take();
 
 }  // namespace plait::trace

@@ -1,8 +1,10 @@
 // Turns a call of an operator into an engine task.
 
+#include "ndarray/array_kernel.h"
 #include "ndarray/invoke.h"
 #include "ndarray/memory.h"
 #include "ndarray/random.h"
+#include "operator/cpu/elements.h"
 
 namespace plait {
 namespace {
@@ -29,23 +31,49 @@ class TaskMemory final : public KernelMemory {
 
 struct KernelTask {
   void operator()() const {
-    const size_t num_inputs = operation->num_inputs();
-    SmallVector<Tensor, 6> tensors;
-    for (const NDArray& array : arrays) tensors.push_back(array.tensor());
-    for (size_t i = 0; i < num_inputs; ++i) {
-      if (operation->input(static_cast<int>(i)).use == Port::kShapeOnly)
-        tensors[i].address = nullptr;
-    }
-    const Span<const Tensor> in(tensors.data(), num_inputs);
-    const Span<const Tensor> out(tensors.data() + num_inputs, requests.size());
-    TaskMemory memory({arrays.data() + num_inputs, requests.size()});
     try {
-      operation->Run({in, out, requests, is_train, random, &memory});
+      operation->op().array_kernel ? RunOnArrays() : RunOnTensors();
     } catch (const Error& error) {
       SmallVector<Shape, 5> shapes;
-      for (const Tensor& x : in) shapes.push_back(x.shape);
+      for (size_t i = 0; i < num_inputs(); ++i) shapes.push_back(arrays[i].shape());
       Fail(operation->Blame(shapes), error.what());
     }
+  }
+
+  size_t num_inputs() const { return arrays.size() - requests.size(); }
+
+  template <typename T>
+  std::pair<Span<const T>, Span<const T>> Split(const T* all) const {
+    return {{all, num_inputs()}, {all + num_inputs(), requests.size()}};
+  }
+
+  void RunOnTensors() const {
+    SmallVector<Tensor, 6> tensors;
+    for (const NDArray& array : arrays) tensors.push_back(array.tensor());
+    for (int i = 0; i < operation->num_inputs(); ++i) {
+      if (operation->input(i).use == Port::kShapeOnly) tensors[i].address = nullptr;
+    }
+    const auto [in, out] = Split(tensors.data());
+    TaskMemory memory(Split(arrays.data()).second);
+    operation->Run({in, out, requests, is_train, random, &memory});
+  }
+
+  // Such a kernel may write an unwanted output, or write an output before it has read an input.
+  void RunOnArrays() const {
+    NDArrays own = arrays;
+    for (size_t o = num_inputs(); o < own.size(); ++o) {
+      if (requests[o - num_inputs()] == Req::kNull)
+        own[o] = NDArray::Empty(own[o].shape(), own[o].dtype());
+      for (size_t i = 0; i < num_inputs(); ++i) {
+        if (own[i].var() != own[o].var()) continue;
+        own[i] = NDArray::Empty(arrays[i].shape(), arrays[i].dtype());
+        op::Store(arrays[i].tensor(), own[i].tensor());
+      }
+    }
+    WithStandIns(own, [&](Span<const NDArray> stand_ins) {
+      const auto [in, out] = Split(stand_ins.data());
+      operation->op().array_kernel->Run(in, out, requests, is_train);
+    });
   }
 
   OperationPtr operation;
@@ -92,9 +120,11 @@ void Launch(const OperationPtr& operation, Span<const NDArray> inputs, Span<cons
   how.states = states;
   how.bytes = options.arrays_are_held ? 0 : bytes;
   how.cheap = bytes <= kCheapBytes;
-  how.name = op.name.c_str();
+  how.name = op.array_kernel ? "Custom" : op.name.c_str();  // Only the registry's names last.
   how.label = operation->node().c_str();
-  Engine::Default().Push(std::move(task), reads, writes, how);
+  Engine& engine = Engine::Default();
+  op.array_kernel ? engine.PushBlocking(std::move(task), reads, writes, how)
+                  : engine.Push(std::move(task), reads, writes, how);
 }
 
 }  // namespace plait

@@ -40,6 +40,12 @@ void* NDArray::Materialize(const Shape& shape) const {
   return view_->address;
 }
 
+NDArray NDArray::StandIn(const NDArray& sibling) const {
+  Ref<Chunk> chunk = sibling ? sibling.view_->chunk : Ref<Chunk>::Make(device());
+  chunk->owner = view_->chunk;
+  return {std::move(chunk), view_->address, shape(), dtype(), is_whole()};
+}
+
 NDArray NDArray::Reshaped(const Shape& shape) const {
   PLAIT_CHECK(CountBytes(shape, dtype()) == nbytes(), "cannot view shape ", this->shape(), " as ",
               shape, ": the sizes differ");

@@ -62,6 +62,8 @@ class NDArray {
   Tensor tensor() const { return {view_->address, view_->shape, view_->dtype}; }
   /// Gives a deferred array its shape and memory, from the task that writes it.
   void* Materialize(const Shape& shape) const;
+  /// The same elements under a fresh variable, or under that of `sibling`, an earlier stand-in.
+  NDArray StandIn(const NDArray& sibling) const;
 
  private:
   /// Memory, and the variable that orders the work on it.
@@ -74,6 +76,8 @@ class NDArray {
     const Device device;
     const Var var;
     Buffer buffer;
+    /// For a stand-in: the chunk that has the memory.
+    Ref<Chunk> owner;
   };
 
   struct View {

@@ -1,5 +1,7 @@
 #include "operator/gradient.h"
 
+#include "operator/op.h"
+
 namespace plait {
 namespace {
 
@@ -8,6 +10,10 @@ Expr WithScalar(std::string_view op, Expr a, double scalar) {
 }
 
 }  // namespace
+
+Exprs Backward::Apply(std::string_view op, Span<const Expr> inputs, const Attrs& attrs) {
+  return Apply(Op::Get(op), inputs, attrs);
+}
 
 Expr Call(std::string_view op, Span<const Expr> inputs, const Attrs& attrs) {
   return inputs[0].builder->Apply(op, inputs, attrs)[0];

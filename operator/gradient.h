@@ -12,6 +12,7 @@
 namespace plait {
 
 class Backward;
+struct Op;
 
 /// A value in the graph that a gradient rule is building. An empty one stands for zero.
 struct Expr {
@@ -39,7 +40,8 @@ class Backward {
   virtual const Attrs& attrs() const = 0;
 
   /// Applies an operator and returns all its outputs.
-  virtual Exprs Apply(std::string_view op, Span<const Expr> inputs, const Attrs& attrs) = 0;
+  virtual Exprs Apply(const Op& op, Span<const Expr> inputs, const Attrs& attrs) = 0;
+  Exprs Apply(std::string_view op, Span<const Expr> inputs, const Attrs& attrs);
 
  protected:
   ~Backward() = default;

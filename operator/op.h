@@ -19,6 +19,8 @@ class ParamManager;
 
 namespace plait {
 
+class ArrayKernel;
+
 /// A function of an operator's parsed parameters, whose type only the registration knows.
 template <typename Result, typename... Args>
 using Rule = std::function<Result(const void* params, Args...)>;
@@ -54,7 +56,7 @@ struct AttrInfo {
 };
 
 /// All that is known of an operator. `OpBuilder`, which fills it in, describes the fields.
-struct Op {
+struct Op : std::enable_shared_from_this<Op> {
   /// The operator with this name or alias, or null.
   static const Op* Find(std::string_view name);
   /// The same, but an unknown name is an error.
@@ -93,6 +95,10 @@ struct Op {
 
   Rule<void, const KernelCall&> cpu_kernel;
   KernelTraits cpu_traits = kPlainKernel;
+  /// In place of the others: a kernel that takes arrays, which the layer above defines and runs.
+  std::shared_ptr<const ArrayKernel> array_kernel;
+
+  std::shared_ptr<const Op> (*specialize)(const Attrs&) = nullptr;
 };
 
 }  // namespace plait

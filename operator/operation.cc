@@ -49,7 +49,8 @@ std::string_view FirstLine(std::string_view text) { return text.substr(0, text.f
 
 OperationPtr Operation::Make(const Op& op, Attrs attrs, std::string_view node) {
   try {
-    return OperationPtr(new Operation(op, std::move(attrs), node));
+    const auto own = op.specialize != nullptr ? op.specialize(attrs) : nullptr;
+    return OperationPtr(new Operation(own ? *own : op, std::move(attrs), node));
   } catch (const Error& error) {
     Fail(Opening(op, node, {}), error.what());
   }
@@ -64,7 +65,7 @@ OperationPtr Operation::Make(const Op& op, Attrs attrs, size_t num_inputs, std::
 
 Operation::Operation(const Op& op, Attrs attrs, std::string_view node)
     : op_(op), attrs_(std::move(attrs)), node_(node), params_(op.make_params()) {
-  ParseParams();
+  if (op.specialize == nullptr) ParseParams();
   const void* params = params_.get();
   if (op.check) op.check(params);
   inputs_ = Expand(op.inputs, params);
@@ -107,12 +108,16 @@ std::string Operation::OutputName(int index) const {
   return numbered ? StrCat(port.name, PlaceInList(outputs_, index)) : port.name;
 }
 
-void Operation::CheckInputCount(size_t count) const {
-  if (count == inputs_.size()) return;
+std::vector<std::string> Operation::InputNames() const {
   std::vector<std::string> names(inputs_.size());
   for (int i = 0; i < num_inputs(); ++i) names[i] = InputName(i);
-  Fail("takes ", names.size(), names.size() == 1 ? " input (" : " inputs (", StrJoin(names),
-       "), got ", count);
+  return names;
+}
+
+void Operation::CheckInputCount(size_t count) const {
+  PLAIT_CHECK(count == inputs_.size(), "takes ", inputs_.size(),
+              inputs_.size() == 1 ? " input (" : " inputs (", StrJoin(InputNames()), "), got ",
+              count);
 }
 
 bool Operation::AllowsInPlace(int input, int output) const {

@@ -31,6 +31,7 @@ class Operation {
   int num_visible_outputs() const { return num_visible_outputs_; }
   const Port& input(int index) const { return *inputs_[index]; }
   std::string InputName(int index) const;
+  std::vector<std::string> InputNames() const;
   std::string OutputName(int index) const;
   /// Fails, listing the inputs, unless there are `count` of them.
   void CheckInputCount(size_t count) const;
@@ -62,6 +63,8 @@ class Operation {
   void ParseParams();
 
   const Op& op_;
+  /// Owns the operator if the registry does not.
+  const std::shared_ptr<const Op> owned_op_ = op_.weak_from_this().lock();
   const Attrs attrs_;
   const std::string node_;
   std::shared_ptr<void> params_;

@@ -58,7 +58,7 @@ std::vector<AttrInfo> Op::DescribeAttrs() const {
 
 void Op::Validate() const {
   PLAIT_CHECK(!doc.empty(), "[", name, "] has no documentation");
-  PLAIT_CHECK(cpu_kernel, "[", name, "] has no CPU kernel");
+  PLAIT_CHECK(cpu_kernel || specialize != nullptr, "[", name, "] has no CPU kernel");
   std::set<std::string> taken;
   const auto claim = [&](const auto& parts) {
     for (const auto& part : parts) {

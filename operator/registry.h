@@ -86,6 +86,12 @@ class OpBuilder {
     return Set(op_->check, Erase(check));
   }
 
+  /// The attributes decide everything else: `specialize(attrs)` makes an operator for one node.
+  OpBuilder& Specialize(decltype(Op::specialize) specialize, const char* inputs_doc) {
+    op_->inputs.push_back({"data", inputs_doc, Port::kValue, {}, /*is_list=*/true});
+    return Set(op_->specialize, specialize);
+  }
+
   // Inference.
 
   /// The dtypes that the first input may have, or the first output if there is no input.

@@ -46,6 +46,12 @@ void Executor::RunPasses(const std::vector<Binding>& bindings) {
     wanted.push_back(gradient && request != Req::kNull);
     if (wanted.back()) CheckAlike(gradient, value, name);
   }
+  // A specialised operator may keep state between its passes, so each executor has its own.
+  for (Graph::Step& step : graph_.steps) {
+    const Operation& shared = *step.operation;
+    if (shared.op().specialize != nullptr)
+      step.operation = Operation::Make(shared.op(), shared.attrs(), shared.node());
+  }
   const auto infer = [&] {
     pass::InferShapes(graph_);
     pass::InferTypes(graph_);
@@ -95,6 +101,19 @@ void Executor::Forward(bool is_train) {
     if (!step.is_backward) Run(step);
   }
   has_run_ = true;
+  if (!std::exchange(is_charged_, true)) ChargeMemory();
+}
+
+// Steps count no bytes as pending, since the executor holds them anyway. But a program may bind
+// anew for each batch, so the executor's memory counts once, until its first pass is done.
+void Executor::ChargeMemory() const {
+  TaskOptions options;
+  options.name = "bind";
+  options.cheap = true;
+  options.bytes = planned_bytes();
+  std::vector<Var> reads;
+  for (const NDArray& output : outputs()) reads.push_back(output.var());
+  Engine::Default().Push([] {}, reads, {}, options);
 }
 
 void Executor::Backward(const std::vector<NDArray>& head_gradients) {

@@ -43,6 +43,7 @@ class Executor {
   void RunPasses(const std::vector<Binding>& bindings);
   void MakeArrays();
   void Run(const Graph::Step& step);
+  void ChargeMemory() const;
   NDArray HeadGradient(size_t output, const NDArray& given);
 
   Graph graph_;
@@ -55,6 +56,7 @@ class Executor {
 
   std::vector<NDArray> ones_;
   bool has_run_ = false;
+  bool is_charged_ = false;
   bool is_train_ = false;
 };
 

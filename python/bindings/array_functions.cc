@@ -53,10 +53,19 @@ NDArrays ToArrays(const Op& op, const py::sequence& objects) {
   return arrays;
 }
 
-py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& attrs,
-                    const py::object& out, Device device) {
-  const NDArrays in = ToArrays(op, inputs);
-  const OperationPtr operation = CachedOperation(op, attrs, in.size());
+py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& named,
+                    const py::dict& attrs, const py::object& out, Device device) {
+  NDArrays in = ToArrays(op, inputs);
+  const size_t count = in.size() + named.size();
+  const OperationPtr operation = CachedOperation(op, attrs, count);
+  while (in.size() < count) {
+    const auto index = static_cast<int>(in.size());
+    const py::str name = index < operation->num_inputs() ? operation->InputName(index) : "";
+    PLAIT_CHECK(named.contains(name), operation->Blame(), "takes the inputs ",
+                StrJoin(operation->InputNames()), ", got ", inputs.size(), " by position and ",
+                py::str(py::list(named)).cast<std::string>(), " by name");
+    in.push_back(named[name].cast<NDArray>());
+  }
   if (!out.is_none()) {
     const bool is_list = py::isinstance<py::list>(out) || py::isinstance<py::tuple>(out);
     Invoke(operation, in,

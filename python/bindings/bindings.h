@@ -16,6 +16,7 @@ void BindOperators(py::module_& module);
 void BindArrayType(py::module_& module);
 void BindArrayFunctions(py::module_& module);
 void BindSymbols(py::module_& module);
+void BindCallbacks(py::module_& module);
 
 /// The array in an `NDArray` object; null for any other object.
 const NDArray* AsArray(PyObject* object);

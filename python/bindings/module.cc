@@ -10,4 +10,5 @@ PYBIND11_MODULE(_core, module) {
   BindArrayType(module);
   BindArrayFunctions(module);
   BindSymbols(module);
+  BindCallbacks(module);
 }

@@ -30,6 +30,7 @@ Attrs ToAttrs(const py::dict& values) {
 
 OperationPtr CachedOperation(const Op& op, const py::dict& attrs, size_t num_inputs) {
   static auto* cache = new std::unordered_map<std::string, OperationPtr>();  // Under the GIL.
+  if (op.specialize != nullptr) return Operation::Make(op, ToAttrs(attrs));  // It has state.
   std::string key = op.name + '\0' + std::to_string(num_inputs);
   for (const auto& [name, value] : attrs) {
     ((key += '\0') += name.cast<std::string_view>()) += '\0';
@@ -50,7 +51,7 @@ void BindOperators(py::module_& module) {
       .def_readonly("name", &AttrInfo::name)
       .def_readonly("summary", &AttrInfo::summary)
       .def_readonly("doc", &AttrInfo::doc);
-  py::class_<Op>(module, "Op")
+  py::class_<Op, std::shared_ptr<Op>>(module, "Op")
       .def_readonly("name", &Op::name)
       .def_readonly("doc", &Op::doc)
       .def_readonly("inputs", &Op::inputs)

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/thread_budget.h"
+#include "engine/trace.h"
 #include "ndarray/memory.h"
 #include "ndarray/random.h"
 #include "operator/cpu/simd.h"
@@ -11,9 +12,31 @@
 
 namespace plait::python {
 
+namespace {
+
+py::tuple TakeTrace() {
+  const trace::Recording recording = trace::Take();
+  py::list tasks;
+  for (const trace::TaskEvent& task : recording.tasks) {
+    tasks.append(py::make_tuple(task.id, task.name, task.label, task.thread, task.start_ns,
+                                task.end_ns,
+                                std::vector(task.predecessors.begin(), task.predecessors.end())));
+  }
+  py::list counters;
+  for (const trace::CounterEvent& counter : recording.counters) {
+    counters.append(py::make_tuple(counter.name, counter.time_ns, counter.value));
+  }
+  return py::make_tuple(tasks, counters, recording.dropped);
+}
+
+}  // namespace
+
 void BindRuntime(py::module_& module) {
-  InstallWaitHooks();
+  AttachToInterpreter();
   module.def("wait_all", [] { Engine::Default().WaitForAll(); });
+  module.def("drain", [] { Engine::Default().Drain(); });
+  module.def("set_tracing", trace::SetOn);
+  module.def("take_trace", TakeTrace);
   module.def("thread_budget", ThreadBudget);
   module.def("simd_target", op::SimdTargetName);
   module.def("require_device", RequireAvailable);

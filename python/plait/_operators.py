@@ -9,7 +9,6 @@ from typing import Any
 
 from . import _core
 from ._dtype import dtype_name
-from .base import MXNetError
 
 Function = Callable[..., Any]
 
@@ -21,7 +20,7 @@ class Operator:
         self.name = name
         self.op = _core.describe_operator(name)
         self.input_names = [port.name for port in self.op.inputs]
-        self.takes_list = bool(self.op.list_length_attr)
+        self.takes_list = any(port.is_list for port in self.op.inputs)
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
 
@@ -34,8 +33,12 @@ class Operator:
         None and cannot be.
         """
         if not self.takes_list:
-            kwargs = self._name_positional(args, kwargs)
-            args = ()
+            leading = 0
+            while leading < len(args) and isinstance(args[leading], kind):
+                leading += 1
+            if leading < len(args):
+                kwargs = self._name_positional(args, leading, kwargs)
+                args = args[:leading]
         named, attrs = {}, {}
         for key, value in kwargs.items():
             if value is None and key not in self._takes_none:
@@ -44,30 +47,28 @@ class Operator:
                 named[key] = value
             else:
                 attrs[key] = dtype_name(value) if key == "dtype" and _is_set(value) else value
-        for which, value in (*enumerate(args), *named.items()):
+        if self.takes_list:
+            self._check_inputs(dict(enumerate(args)), kind)
+        if named:
+            self._check_inputs(named, kind)
+        return list(args), named, attrs
+
+    def _check_inputs(self, inputs: dict[Any, Any], kind: type) -> None:
+        for which, value in inputs.items():
             if not isinstance(value, kind):
                 raise TypeError(
                     f"[{self.op.name}] input {which!r} must be of type {kind.__name__}, "
                     f"got {type(value).__name__}"
                 )
-        return list(args), named, attrs
 
-    def order_inputs(self, named: dict[str, Any]) -> list[Any]:
-        """Puts inputs given by name in the operator's order."""
-        names = self.input_names[: len(named)]
-        if named.keys() != set(names):
-            raise MXNetError(
-                f"[{self.op.name}] takes the inputs {', '.join(self.input_names)}, "
-                f"got {', '.join(named)}"
-            )
-        return [named[name] for name in names]
-
-    def _name_positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        by_position = dict(zip((*self.input_names, *self._attrs), args, strict=False))
-        if len(by_position) < len(args):
+    def _name_positional(
+        self, args: tuple[Any, ...], first: int, kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        names = [*self.input_names, *self._attrs]
+        by_position = dict(zip(names[first:], args[first:], strict=False))
+        if len(names) < len(args):
             raise TypeError(
-                f"[{self.op.name}] takes at most {len(by_position)} positional arguments, "
-                f"got {len(args)}"
+                f"[{self.op.name}] takes at most {len(names)} positional arguments, got {len(args)}"
             )
         if twice := by_position.keys() & kwargs.keys():
             raise TypeError(f"[{self.op.name}] got {min(twice)!r} both by position and by name")

@@ -41,8 +41,8 @@ class Differentiator final : public Backward {
   int num_inputs() const override { return step_.operation->num_inputs(); }
   const Attrs& attrs() const override { return step_.operation->attrs(); }
 
-  Exprs Apply(std::string_view op, Span<const Expr> inputs, const Attrs& attrs) override {
-    OperationPtr operation = Operation::Make(Op::Get(op), attrs, inputs.size(), node_);
+  Exprs Apply(const Op& op, Span<const Expr> inputs, const Attrs& attrs) override {
+    OperationPtr operation = Operation::Make(op, attrs, inputs.size(), node_);
     operation->CheckInputCount(inputs.size());
     std::vector<ValueId> ids;
     for (const Expr input : inputs) ids.push_back(input.id);

@@ -122,7 +122,10 @@ def test_saving_follows_a_link_and_keeps_permissions(tmp_path):
 def test_files_pass_both_ways_with_mxnet(tmp_path):
     dtypes = ["float16", "float32", "float64", "uint8", "int8", "int32", "int64"]
     nd.save(tmp_path / "ours", {dtype: nd.array(VALUES, dtype=dtype) for dtype in dtypes})
-    code = "mx.nd.save(f'{folder}/theirs', {k: v + 1 for k, v in mx.nd.load(f'{folder}/ours').items()})"
+    code = """
+        ours = mx.nd.load(f"{folder}/ours")
+        mx.nd.save(f"{folder}/theirs", {name: array + 1 for name, array in ours.items()})
+    """
     run_in_peer("mxnet", code, folder=str(tmp_path))
     theirs = nd.load(tmp_path / "theirs")
     for dtype in dtypes:

@@ -87,6 +87,7 @@ def test_every_operator_has_a_row():
         return {mx._core.describe_operator(name).name for name in names}
 
     covered = canonical(name for case in CASES for name in [case.op, *case.covers])
+    covered.add("Custom")  # It has no formula of its own: see tests/ndarray/test_custom.py.
     assert canonical(mx._core.operator_names()) - covered == set()
 
 

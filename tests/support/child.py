@@ -7,22 +7,22 @@ import textwrap
 
 import pytest
 
-_PRELUDE = "import os, sys, time\nimport numpy as np\nimport plait as mx\n"
+_PRELUDE = "import os, sys, threading, time\nimport numpy as np\nimport plait as mx\n"
 
 
-def child_command(code):
-    return [sys.executable, "-c", _PRELUDE + textwrap.dedent(code)]
+def child_command(*pieces):
+    return [sys.executable, "-c", _PRELUDE + "\n".join(map(textwrap.dedent, pieces))]
 
 
-def run_child(code, timeout=120, **environment):
-    """Returns what the code prints. It sees os, sys, time, np and mx, and must exit cleanly."""
+def run_child(*pieces, timeout=120, **environment):
+    """Returns what the pieces of code print. They run after `_PRELUDE`, and must exit cleanly."""
     process = subprocess.run(
-        child_command(code),
+        child_command(*pieces),
         env=os.environ | {name: str(value) for name, value in environment.items()},
         capture_output=True,
         text=True,
         timeout=timeout,
     )
-    if process.returncode != 0:
+    if process.returncode != 0 or "Traceback" in process.stderr:
         pytest.fail(f"the child ended with status {process.returncode}:\n{process.stderr}")
     return process.stdout.strip()

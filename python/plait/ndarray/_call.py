@@ -11,9 +11,7 @@ def call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     out = kwargs.pop("out", None)
     kwargs.pop("name", None)
     inputs, named, attrs = operator.sort_arguments(args, kwargs, _core.array_class())
-    if named:
-        inputs += operator.order_inputs(named)
-    return _core.invoke(operator.op, inputs, attrs, out, _resolve(attrs.pop("ctx", None)))
+    return _core.invoke(operator.op, inputs, named, attrs, out, _resolve(attrs.pop("ctx", None)))
 
 
 def make_function(operator: Operator, name: str) -> Function:
