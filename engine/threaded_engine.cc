@@ -175,6 +175,7 @@ class ThreadedEngine final : public Engine {
     StallDetector detector(tracker_, /*trusts_callbacks=*/false);
     room.WaitUntil([&](bool beat) {
       if (forks_ > 0) return false;
+      if (beat && !backlog_.IsFull()) return true;  // Half a queue of slow tasks is a long wait.
       if (beat && detector.IsStalled()) stalled_at_ = tracker_.ended().tasks.load();
       return stalled_at_ == tracker_.ended().tasks || backlog_.HasRoom();
     });
