@@ -4,6 +4,7 @@ file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(plait VERSION ${version} LANGUAGES CXX)
 
+option(PLAIT_ENGINE_ONLY "Build only the engine, which needs only oneTBB" OFF)
 option(PLAIT_PYTHON "Build the Python module" ON)
 option(PLAIT_TESTS "Build the C++ tests" OFF)
 option(PLAIT_WERROR "Treat warnings as errors" OFF)
@@ -13,26 +14,32 @@ include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
-# One shared library holds every layer, so that a process has one engine and one registry.
-add_library(plait SHARED)
-target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_link_options(plait PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
-
 plait_layer(base LINKS TBB::tbb Threads::Threads)
 plait_layer(engine USES base)
 plait_layer(storage USES base)
-plait_layer(operator USES base LINKS plait_dmlc plait_highway PkgConfig::openblas
-            PRECOMPILE operator/registry.h)
-# Integer arithmetic wraps, as it does in NumPy.
-target_compile_options(plait_operator PRIVATE -fwrapv)
-plait_layer(ndarray USES base engine storage operator LINKS plait_dmlc
-            PRECOMPILE ndarray/invoke.h)
-plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
-            PRECOMPILE symbolic/graph.h)
 
-if(PLAIT_PYTHON)
-  add_subdirectory(python)
+# The libraries are shared, so that a process has one engine and one registry.
+plait_library(libplait_engine LAYERS base engine)
+include(cmake/EnginePackage.cmake)
+
+if(NOT PLAIT_ENGINE_ONLY)
+  plait_layer(operator USES base LINKS plait_dmlc plait_highway PkgConfig::openblas
+              PRECOMPILE operator/registry.h)
+  # Integer arithmetic wraps, as it does in NumPy.
+  target_compile_options(plait_operator PRIVATE -fwrapv)
+  plait_layer(ndarray USES base engine storage operator LINKS plait_dmlc
+              PRECOMPILE ndarray/invoke.h)
+  plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
+              PRECOMPILE symbolic/graph.h)
+
+  plait_library(plait LAYERS storage operator ndarray symbolic)
+  target_link_libraries(plait PUBLIC plait::engine)
+
+  if(PLAIT_PYTHON)
+    add_subdirectory(python)
+  endif()
 endif()
+
 if(PLAIT_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -11,6 +11,10 @@ find_package(Threads REQUIRED)
 find_package(TBB 2021.5 QUIET)
 plait_require(TBB_FOUND oneTBB libtbb-dev)
 
+if(PLAIT_ENGINE_ONLY)
+  return()
+endif()
+
 find_package(nlohmann_json 3.10 QUIET)
 plait_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev)
 

@@ -11,4 +11,5 @@ target_precompile_headers(_core PRIVATE bindings/bindings.h)
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN)
 
 # The prefix for this component is the package's own folder.
-install(TARGETS _core plait LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS _core plait libplait_engine
+        LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,10 +1,19 @@
 find_package(GTest QUIET)
 plait_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
 
+if(PLAIT_ENGINE_ONLY)
+  set(patterns base/*_test.cc engine/*_test.cc storage/*_test.cc)
+  set(libraries plait::engine plait_storage)
+else()
+  set(patterns *_test.cc)
+  set(libraries plait plait_dmlc)
+endif()
+
 # One program for all layers: linking and the precompiled header are then paid for once.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
 add_executable(plait_tests ${sources})
-target_link_libraries(plait_tests PRIVATE plait plait_dmlc GTest::gmock GTest::gtest_main Threads::Threads)
+target_link_libraries(plait_tests PRIVATE ${libraries} GTest::gmock GTest::gtest_main
+                                          Threads::Threads)
 target_precompile_headers(plait_tests PRIVATE support/errors.h)
 
 include(GoogleTest)
