@@ -18,8 +18,9 @@ namespace {
 class TbbPool final : public ThreadPool {
  public:
   explicit TbbPool(int size) : size_(size), arena_(std::max(size, 2)) {
-    if (size > tbb::info::default_concurrency()) {
-      oversubscription_.emplace(tbb::global_control::max_allowed_parallelism, size);
+    // On one core TBB would otherwise start no worker, and print a warning.
+    if (const int places = arena_.max_concurrency(); places > tbb::info::default_concurrency()) {
+      oversubscription_.emplace(tbb::global_control::max_allowed_parallelism, places);
     }
   }
 
