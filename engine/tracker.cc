@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <mutex>
 
+#include "engine/prefetch.h"
+
 namespace plait::detail {
 namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr auto kAcquire = std::memory_order_acquire;
+
+// Collecting ended tasks takes a cache line from the workers, so it is done for many at once.
+constexpr int kPushesPerCollection = 64;
 
 Access written_mark;
 Access* const kWritten = &written_mark;
@@ -88,7 +93,8 @@ Task* Tracker::Delete(Var var, TaskFn&& cleanup, const Task* parent) {
 
 Tracker::Placed Tracker::Place(Task::Kind kind, TaskFn&& fn, const VarLists& vars,
                                const TaskOptions& options, const Task* parent) {
-  vars.ForEach([](Var var, Use) { VarSlot::Of(var); });
+  // This also checks every variable before anything changes.
+  vars.ForEach([](Var var, Use) { Prefetch(SlotOf(var).value); });
 
   Task& task = NewTask();
   task.id = Raise(pushed_.tasks, 1);
@@ -184,11 +190,17 @@ bool Tracker::AnyPending(FunctionRef<bool(const Task&)> test) {
 }
 
 Task& Tracker::NewTask() {
-  if (free_tasks_ == nullptr) free_tasks_ = ended_tasks_.exchange(nullptr);
+  if (free_tasks_ == nullptr && pushed_.tasks >= next_collection_) {
+    free_tasks_ = ended_tasks_.exchange(nullptr);
+    next_collection_ = pushed_.tasks + kPushesPerCollection;
+  }
   if (free_tasks_ == nullptr) return tasks_.emplace_back();
   Task& task = *std::exchange(free_tasks_, free_tasks_->next);
+  if (free_tasks_ != nullptr) Prefetch(free_tasks_);
   for (const Access& access : task.accesses) {
-    if ((access.use & kWrite) != 0) free_values_.push_back(access.before);
+    if ((access.use & kWrite) == 0) continue;
+    Prefetch(access.before);
+    free_values_.push_back(access.before);
   }
   task.accesses.clear();
   return task;

@@ -98,6 +98,8 @@ class Tracker {
   alignas(kCacheLine) SpinLock lock_;
   Totals pushed_;
   Task* free_tasks_ = nullptr;
+  /// The push at which `ended_tasks_` may next be collected.
+  int64_t next_collection_ = 0;
   std::vector<Slot*> listed_;
   std::vector<Value*> free_values_;
   std::vector<Slot*> free_slots_;
