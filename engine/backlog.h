@@ -28,8 +28,11 @@ class Backlog {
   /// Whether a held pusher may go on. It waits for half the limit, so as to be woken seldom.
   bool HasRoom() {
     const auto bytes_fit = [&] { return pushed_.bytes - ended_.bytes <= limit_.bytes / 2; };
-    if (!bytes_fit()) AlarmAtNextEnd();
-    return bytes_fit() && IsDownTo(limit_.tasks / 2);
+    if (!bytes_fit()) {
+      AlarmAtNextEnd();
+      if (!bytes_fit()) return false;
+    }
+    return IsDownTo(limit_.tasks / 2);
   }
   bool IsEmpty() { return IsDownTo(0); }
   void AlarmAtNextEnd() {

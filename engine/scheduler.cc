@@ -13,6 +13,9 @@ namespace {
 constexpr int kLooks = 4;
 constexpr int kPausesBetweenLooks = 32;
 
+// A runner that follows a chain goes back to the queue this often, in case older tasks are there.
+constexpr int kLongestStreak = 64;
+
 struct Loan {
   const std::atomic<uint64_t>* signal = nullptr;
   uint64_t seen = 0;
@@ -60,9 +63,14 @@ void Scheduler::Run() {
   const Loan loan = this_threads_loan;
   Task* task = nullptr;
   bool seeking = true;
+  int streak = 0;
   for (int looks = 0; looks < kLooks && !loan.IsOver();) {
     const int64_t queued = head_priority_.load(std::memory_order_relaxed);
-    if (task == nullptr ? queued != kEmpty || !seeking : queued > task->priority) {
+    const auto gives_way = [&] {
+      return queued > task->priority || (queued == task->priority && ++streak > kLongestStreak);
+    };
+    if (task == nullptr ? queued != kEmpty || !seeking : gives_way()) {
+      streak = 0;
       const std::lock_guard lock(lock_);
       if (task != nullptr) Enqueue(task);
       task = Take(seeking);

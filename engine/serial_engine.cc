@@ -180,6 +180,10 @@ class SerialEngine final : public Engine {
     Ending ending = failures_.Foresee(InputHealth(job));
     std::exception_ptr error = ending.how == Ending::kRan ? Call(job) : nullptr;
     if (error) ending = failures_.Record(error, job.id);
+    // What the closure holds is destroyed as part of the task, and so may push.
+    const Job* const outer = std::exchange(running, &job);
+    job.fn.Reset();
+    running = outer;
     for (const auto& [slot, use] : job.uses) {
       if ((use & kWrite) == 0) continue;
       slot->health = ending.HealthAfter(use, slot->health);

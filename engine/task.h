@@ -36,7 +36,13 @@ struct alignas(kCacheLine) Task {
   };
 
   /// For finding out, while waiting, whether anything can still make progress.
-  enum Stage : uint8_t { kFree, kLive, kAwaitingCallback, kWaitingInside };
+  enum Stage : uint8_t {
+    kFree,
+    kLive,
+    kAwaitingCallback,
+    kWaitingInside,
+    kOrphaned,  ///< In a forked child: it was in the hands of another of the parent's threads.
+  };
 
   /// Values that the task still waits for.
   std::atomic<int32_t> blockers{0};

@@ -206,7 +206,7 @@ class ThreadedEngine final : public Engine {
   /// Runs or skips a ready task, and returns the tasks that this makes ready.
   TaskList Execute(Task& task) {
     Ending ending = failures_.Foresee(Tracker::InputHealth(task));
-    if (task.id <= abandoned_through_.load(std::memory_order_relaxed)) ending = abandonment_;
+    if (task.ancestor <= abandoned_through_) ending = abandonment_;
     if (ending.how == Ending::kSkipped) return End(task, ending);
     if (task.kind == Task::kAsync) {
       auto* call = new AsyncCall(*this, task, std::move(ending));
@@ -223,7 +223,9 @@ class ThreadedEngine final : public Engine {
   }
 
   TaskList End(Task& task, const Ending& ending) {
-    task.fn.Reset();  // First, so that what it holds is gone by the time that a wait returns.
+    // First, so that what the closure holds is gone by the time that a wait returns; and as part of
+    // the task, so that a destructor that pushes is not held back, nor one that waits left hanging.
+    Attempt(task, [&] { task.fn.Reset(); });
     TaskList ready;
     if (backlog_.Rings(tracker_.End(task, ending, ready))) crew().room.WakeAll();
     return ready;
@@ -266,18 +268,29 @@ class ThreadedEngine final : public Engine {
   }
 
   void Await(FunctionRef<bool(bool)> done) {
-    Task* const self = current_task;
-    if (self == nullptr) return crew().room.WaitUntil(done);
+    if (current_task != nullptr) return AwaitInside(*current_task, done);
+    if (!has_orphans_) return crew().room.WaitUntil(done);
+    AwaitOrFail(done,
+                "this waits for a task that was under way when the process forked, and that "
+                "only the parent can finish");
+  }
 
+  void AwaitInside(Task& task, FunctionRef<bool(bool)> done) {
     const ServiceThreads::Waiting waiting(crew().services);
     const auto resume = [](Task* task) { task->stage = Task::kLive; };
-    const std::unique_ptr<Task, decltype(resume)> on_return(self, resume);
-    self->stage = Task::kWaitingInside;
+    const std::unique_ptr<Task, decltype(resume)> on_throw(&task, resume);
+    task.stage = Task::kWaitingInside;
+    // It resumes before the host's lock is taken back, which may be long enough to seem a stall.
+    AwaitOrFail([&](bool beat) { return done(beat) && (resume(&task), true); },
+                "deadlock: a task waits for work that cannot start until it ends");
+  }
+
+  void AwaitOrFail(FunctionRef<bool(bool)> done, const char* on_stall) {
     StallDetector detector(tracker_, /*trusts_callbacks=*/true);
     crew().room.WaitUntil([&](bool beat) {
       const bool stalled = beat && detector.IsStalled();
       if (done(beat)) return true;
-      PLAIT_CHECK(!stalled, "deadlock: a task waits for work that cannot start until it ends");
+      PLAIT_CHECK(!stalled, on_stall);
       return false;
     });
   }
@@ -333,16 +346,26 @@ class ThreadedEngine final : public Engine {
     if (in_child) {
       forks_ = 0;
       crew_ = nullptr;  // Leaked: its threads are in the parent.
+      MarkOrphans();
     } else if (--forks_ == 0 && crew_ != nullptr) {
       crew().room.WakeAll();
     }
+  }
+
+  void MarkOrphans() {
+    tracker_.ForEachPending([&](Task& task) {
+      if (&task == current_task || (task.blockers > 0 && task.kind != Task::kCaller)) return;
+      task.stage = Task::kOrphaned;
+      has_orphans_ = true;
+    });
   }
 
   void Abandon() override {
     const auto last = static_cast<uint64_t>(tracker_.pushed().tasks);
     abandoned_through_ = last;
     const auto is_computing = [&](const Task& task) {
-      return task.id <= last && task.kind == Task::kCompute && task.blockers == 0;
+      const bool computes = task.kind == Task::kCompute || task.kind == Task::kAsync;
+      return computes && task.ancestor <= last && task.stage == Task::kLive && task.blockers == 0;
     };
     // A task that calls exit cannot wait for itself.
     while (current_task == nullptr && tracker_.AnyPending(is_computing)) {
@@ -357,6 +380,7 @@ class ThreadedEngine final : public Engine {
   std::atomic<Crew*> crew_{nullptr};
   /// Threads that are about to fork, for whom pushes are held back.
   std::atomic<int> forks_{0};
+  bool has_orphans_ = false;
   /// How many tasks had ended when the engine was last found stalled.
   std::atomic<int64_t> stalled_at_{-1};
   std::atomic<uint64_t> abandoned_through_{0};

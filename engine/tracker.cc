@@ -189,6 +189,13 @@ bool Tracker::AnyPending(FunctionRef<bool(const Task&)> test) {
                      [&](const Task& task) { return task.stage != Task::kFree && test(task); });
 }
 
+void Tracker::ForEachPending(FunctionRef<void(Task&)> visit) {
+  const std::lock_guard lock(lock_);
+  for (Task& task : tasks_) {
+    if (task.stage != Task::kFree) visit(task);
+  }
+}
+
 Task& Tracker::NewTask() {
   if (free_tasks_ == nullptr && pushed_.tasks >= next_collection_) {
     free_tasks_ = ended_tasks_.exchange(nullptr);

@@ -69,7 +69,8 @@ class Tracker {
   const Totals& pushed() const { return pushed_; }
   const Totals& ended() const { return ended_; }
 
-  /// Whether `test` holds for any pending task. Slow: it looks at them all.
+  // Both are slow: they look at every task, under the lock.
+  void ForEachPending(FunctionRef<void(Task&)> visit);
   bool AnyPending(FunctionRef<bool(const Task&)> test);
 
   SpinLock& lock() { return lock_; }

@@ -81,6 +81,17 @@ TEST_P(Contract, AClosureOfAnySizeRunsAndIsGoneAfterTheWait) {
   EXPECT_EQ(held.use_count(), 1);
 }
 
+TEST_P(Contract, AClosureIsDestroyedAsPartOfItsTask) {
+  bool pushed = false;
+  std::shared_ptr<void> held(nullptr, [&](void*) {
+    engine.Push([&] { pushed = true; }, {}, {b});
+    EXPECT_ERROR(engine.WaitForVar(a), "must not wait");
+  });
+  engine.Push([held = std::move(held)] {}, {}, {a});
+  engine.WaitForAll();
+  EXPECT_TRUE(pushed);
+}
+
 TEST_P(Contract, WaitForAllIncludesWhatTasksPush) {
   engine.Push(
       [&] {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "engine/wait_hooks.h"
+#include "tests/engine/gate.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
 
@@ -13,20 +14,6 @@ namespace plait {
 namespace {
 
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
-
-/// Holds a variable, with no thread, until it is opened.
-class Gate {
- public:
-  Gate(Engine& engine, Var var) {
-    engine.PushAsync([this](Completion done) { handed_.set_value(std::move(done)); }, {}, {var});
-    open_ = handed_.get_future().get();
-  }
-  void Open() { open_(); }
-
- private:
-  std::promise<Completion> handed_;
-  Completion open_;
-};
 
 /// Whether `count` callers were inside at once, within a generous time.
 bool Meet(std::atomic<int>& arrived, int count) {
@@ -182,6 +169,22 @@ TEST_P(Threaded, WaitForAllReturnsWhileAnotherThreadKeepsWorkPending) {
   EXPECT_TRUE(ran);
   stop = true;
   other.join();
+}
+
+TEST_P(Threaded, AChainThatNeverEndsDoesNotStarveAnOlderTask) {
+  const Rig rig(With(1));
+  const Var start = rig.engine().NewVar(), chain = rig.engine().NewVar();
+  Gate gate(rig.engine(), start);
+  bool ran = false;
+  int links = 0;
+  const std::function<void()> link = [&] {
+    if (!ran && ++links < 10000) rig.engine().Push(link, {}, {chain});
+  };
+  rig.engine().Push(link, {start}, {chain});
+  rig.engine().Push([&] { ran = true; }, {start}, {});
+  gate.Open();
+  rig.engine().WaitForAll();
+  EXPECT_LT(links, 100);
 }
 
 TEST_P(Threaded, AnInterruptedWaitGivesUpItsPlace) {
