@@ -111,23 +111,23 @@ class Engine {
 
   /// Queues `fn()`, which must compute and not block. Waits only if too much work is pending.
   template <typename F>
-  void Push(F fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
-    static_assert(std::is_invocable_v<F&>);
-    Submit(Kind::kCompute, TaskFn(std::move(fn)), reads, writes, options);
+  void Push(F&& fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
+    static_assert(std::is_invocable_v<std::decay_t<F>&>);
+    Submit(Kind::kCompute, TaskFn(std::forward<F>(fn)), reads, writes, options);
   }
 
   /// Queues `fn(Completion)`, which starts work that ends elsewhere.
   template <typename F>
-  void PushAsync(F fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
-    static_assert(std::is_invocable_v<F&, Completion>);
-    Submit(Kind::kAsync, TaskFn(std::move(fn)), reads, writes, options);
+  void PushAsync(F&& fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
+    static_assert(std::is_invocable_v<std::decay_t<F>&, Completion>);
+    Submit(Kind::kAsync, TaskFn(std::forward<F>(fn)), reads, writes, options);
   }
 
   /// Queues `fn()` for a thread of its own, where it may block, push and wait.
   template <typename F>
-  void PushBlocking(F fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
-    static_assert(std::is_invocable_v<F&>);
-    Submit(Kind::kBlocking, TaskFn(std::move(fn)), reads, writes, options);
+  void PushBlocking(F&& fn, Vars reads, Vars writes, const TaskOptions& options = {}) {
+    static_assert(std::is_invocable_v<std::decay_t<F>&>);
+    Submit(Kind::kBlocking, TaskFn(std::forward<F>(fn)), reads, writes, options);
   }
 
   /// Waits for its turn, then runs `fn` on this thread. Throws, changing nothing, the failure of
@@ -155,7 +155,7 @@ class Engine {
   /// Finishes pending work and takes every lock, so that a child starts from a state at rest.
   virtual void BeforeFork() = 0;
   virtual void AfterFork(bool in_child) = 0;
-  /// Skips the tasks that have not started, and waits for the compute tasks that have.
+  /// Skips the tasks that have not started and any that tasks push, and waits for those computing.
   virtual void Abandon() = 0;
 };
 

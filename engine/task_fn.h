@@ -10,7 +10,8 @@ namespace plait {
 
 class Completion;
 
-/// A task's body. Closures of up to `kInlineBytes` are held in place, with no allocation.
+/// A task's body. A closure of up to `kInlineBytes` that moves without throwing is held in place,
+/// with no allocation.
 class TaskFn {
  public:
   static constexpr size_t kInlineBytes = 120;
@@ -18,13 +19,16 @@ class TaskFn {
   TaskFn() {}  // NOLINT(modernize-use-equals-default): `{}` must not zero the buffer.
 
   /// Takes a `void()` or a `void(Completion)`, which may be move-only.
-  template <typename F, typename = std::enable_if_t<!std::is_same_v<F, TaskFn>>>
-  TaskFn(F function) {
-    if constexpr (sizeof(F) <= kInlineBytes && alignof(F) <= alignof(void*)) {
-      new (buffer_) F(std::move(function));
+  template <typename Given, typename F = std::decay_t<Given>,
+            typename = std::enable_if_t<!std::is_same_v<F, TaskFn>>>
+  TaskFn(Given&& function) {
+    // The engine moves closures under its lock, where a copy that throws would be fatal.
+    if constexpr (sizeof(F) <= kInlineBytes && alignof(F) <= alignof(void*) &&
+                  std::is_nothrow_move_constructible_v<F>) {
+      new (buffer_) F(std::forward<Given>(function));
       methods_ = &kMethods<F>;
     } else {
-      new (buffer_) Boxed<F>{std::make_unique<F>(std::move(function))};
+      new (buffer_) Boxed<F>{std::make_unique<F>(std::forward<Given>(function))};
       methods_ = &kMethods<Boxed<F>>;
     }
   }

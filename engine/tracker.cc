@@ -214,7 +214,11 @@ Task& Tracker::NewTask() {
 }
 
 Value* Tracker::NewValue() {
-  if (free_values_.empty()) free_values_.push_back(&values_.emplace_back());
+  if (free_values_.empty()) {
+    free_values_.push_back(&values_.emplace_back());
+    // With room for all, the list never grows later, when many are freed together.
+    if (free_values_.capacity() < values_.size()) free_values_.reserve(2 * values_.size());
+  }
   Value* value = free_values_.back();
   free_values_.pop_back();
   value->waiting_readers.store(nullptr, kRelaxed);
