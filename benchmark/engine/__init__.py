@@ -1,0 +1,1 @@
+"""The programs behind the engine suite, one for each system."""
