@@ -33,6 +33,7 @@ void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span
     operation.CheckInputCount(inputs.size());
     operation.Infer(in_shapes, out_shapes);
     operation.Infer(in_types, out_types);
+    operation.CheckInputs(in_shapes, in_types);
     if (!inputs.empty()) device = inputs[0].device();
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i]) continue;

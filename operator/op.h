@@ -83,6 +83,7 @@ struct Op : std::enable_shared_from_this<Op> {
   DTypeSet dtypes = kAllTypes;
   Rule<void, Shapes&> infer_shape;
   Rule<void, Types&> infer_type;
+  Rule<void, Span<const Shape>, Span<const DType>> check_inputs;
   bool has_dynamic_shape = false;
 
   Rule<Exprs, Backward&> gradient;

@@ -48,6 +48,10 @@ class Operation {
   /// Adds to `in` and `out` all that follows from them, and fails on a contradiction.
   void Infer(Span<Shape> in, Span<Shape> out) const;
   void Infer(Span<DType> in, Span<DType> out) const;
+  /// The last check, for inputs that are wholly known and have passed inference.
+  void CheckInputs(Span<const Shape> shapes, Span<const DType> dtypes) const {
+    if (op_.check_inputs) op_.check_inputs(params_.get(), shapes, dtypes);
+  }
 
   /// One gradient for each input; empty where it is zero.
   Exprs Gradient(Backward& backward) const;

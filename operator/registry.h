@@ -117,6 +117,11 @@ class OpBuilder {
       }
     });
   }
+  /// `check(params, shapes, dtypes)` fails on inputs whose fault lies in the two together.
+  template <typename F>
+  OpBuilder& CheckInputs(F check) {
+    return Set(op_->check_inputs, Erase(check));
+  }
   /// The outputs' shapes depend on values: the kernel calls `KernelMemory::AllocateOutput`.
   OpBuilder& DynamicShape() { return Set(op_->has_dynamic_shape, true); }
 

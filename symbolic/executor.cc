@@ -60,6 +60,7 @@ void Executor::RunPasses(const std::vector<Binding>& bindings) {
   pass::AddGradients(graph_, wanted);
   pass::RemoveDeadSteps(graph_);
   infer();
+  pass::CheckInputs(graph_);
   plan_ = pass::PlanMemory(graph_);
 }
 

@@ -1,6 +1,7 @@
 // Operators that make one value of many along some axes.
 
 #include <algorithm>
+#include <limits>
 
 #include "operator/axes.h"
 #include "operator/cpu/elements.h"
@@ -159,19 +160,23 @@ struct PositionParams : dmlc::Parameter<PositionParams> {
 };
 
 // The input's dtype, widened where it could not count far.
-void PositionType(const PositionParams&, Types& t) {
-  const DType x = t.in(0);
-  if (x == DType::kUnknown || SizeOf(x) >= 4) return t.SetOut(0, x);
-  t.SetOut(0, Contains(kHalves, x) ? DType::kFloat32 : DType::kInt32);
+DType PositionType(DType x) {
+  if (x == DType::kUnknown || SizeOf(x) >= 4) return x;
+  return Contains(kHalves, x) ? DType::kFloat32 : DType::kInt32;
 }
 
-void CheckPositionsFit(int64_t length, DType dtype) {
-  const int64_t largest = Dispatch<kReals | kIntegers>(dtype, [](auto tag) -> int64_t {
-    using Limits = std::numeric_limits<PLAIT_TYPE(tag)>;
-    return Limits::is_integer ? Convert<int64_t>(Limits::max()) : int64_t{1} << Limits::digits % 64;
-  });
-  PLAIT_CHECK(length - 1 <= largest, "the result's dtype, ", dtype, ", is exact up to ", largest,
-              ", but there are ", length, " positions. Cast the input to float64 or int64");
+int64_t LargestExactInteger(DType dtype) {
+  if (dtype == DType::kFloat32) return int64_t{1} << std::numeric_limits<float>::digits;
+  if (dtype == DType::kFloat64) return int64_t{1} << std::numeric_limits<double>::digits;
+  return dtype == DType::kInt32 ? INT32_MAX : INT64_MAX;
+}
+
+void CheckPositionsFit(const PositionParams& p, Span<const Shape> x, Span<const DType> dtypes) {
+  const int64_t length = p.Split(x[0]).length;
+  const DType dtype = PositionType(dtypes[0]);
+  PLAIT_CHECK(length - 1 <= LargestExactInteger(dtype), "the result's dtype, ", dtype,
+              ", is exact up to ", LargestExactInteger(dtype), ", but there are ", length,
+              " positions. Cast the input to float64 or int64");
 }
 
 // Finds where along the middle axis each of `best` first occurs. A NaN can only be among the
@@ -204,14 +209,12 @@ void Locate(const T* x, AxisSplit shape, const T* best, int64_t* found) {
 void PositionCpu(Reduction reduction, const PositionParams& p, const KernelCall& k) {
   const Tensor& x = k.in[0];
   const Tensor y = Aligned(p, k.out[0], x);
-  const AxisSplit split = p.Split(x.shape);
-  CheckPositionsFit(split.length, y.dtype);
   const Tensor best{k.memory->Scratch(y.size() * SizeOf(x.dtype)), y.shape, x.dtype};
   const Tensor found{k.Scratch<int64_t>(y.size()), y.shape, DType::kInt64};
   Reduce(reduction, x, best, Req::kWrite, *k.memory);
   Dispatch<kReals | kIntegers>(x.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    Locate(x.data<T>(), split, best.data<T>(), found.data<int64_t>());
+    Locate(x.data<T>(), p.Split(x.shape), best.data<T>(), found.data<int64_t>());
   });
   Store(found, y);
 }
@@ -221,7 +224,8 @@ OpBuilder<PositionParams> DeclarePosition(const char* name, Reduction reduction)
       .Input("data", "Gives the result its dtype, but 16-bit floats and 8-bit integers widen.")
       .DTypes(kNumbers)
       .InferShape(ExtremeShape<PositionParams>)
-      .InferType(PositionType)
+      .InferType([](const PositionParams&, Types& t) { t.SetOut(0, PositionType(t.in(0))); })
+      .CheckInputs(CheckPositionsFit)
       .ZeroGradient()
       .Cpu([=](const PositionParams& p, const KernelCall& k) { PositionCpu(reduction, p, k); });
 }

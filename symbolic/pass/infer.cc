@@ -70,4 +70,22 @@ class Propagation {
 void InferShapes(Graph& graph) { Propagation(graph, &Graph::Value::shape).Run(); }
 void InferTypes(Graph& graph) { Propagation(graph, &Graph::Value::dtype).Run(); }
 
+void CheckInputs(const Graph& graph) {
+  for (const Graph::Step& step : graph.steps) {
+    SmallVector<Shape, 6> shapes;
+    SmallVector<DType, 6> dtypes;
+    for (const Graph::ValueId input : step.inputs) {
+      const auto& [shape, dtype] = graph.values[input];
+      if (!IsKnown(shape) || !IsKnown(dtype)) break;
+      shapes.push_back(shape);
+      dtypes.push_back(dtype);
+    }
+    try {
+      if (shapes.size() == step.inputs.size()) step.operation->CheckInputs(shapes, dtypes);
+    } catch (const Error& error) {
+      Fail(step.operation->Blame(shapes), error.what());
+    }
+  }
+}
+
 }  // namespace plait::pass

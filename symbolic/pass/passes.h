@@ -13,6 +13,8 @@ namespace plait::pass {
 void InferShapes(Graph& graph);
 /// The same for dtypes.
 void InferTypes(Graph& graph);
+/// Has each step whose inputs are known check their shapes and dtypes together.
+void CheckInputs(const Graph& graph);
 
 /// Appends the backward steps that give `gradient` to each variable that is `wanted`. A gradient
 /// is a value of its own, which only one step writes and none reads.
