@@ -46,7 +46,7 @@ class Operator:
             if key in self.input_names or isinstance(value, kind):
                 named[key] = value
             else:
-                attrs[key] = dtype_name(value) if key == "dtype" and _is_set(value) else value
+                attrs[key] = _dtype_attr(value) if key == "dtype" else value
         if self.takes_list:
             self._check_inputs(dict(enumerate(args)), kind)
         if named:
@@ -97,8 +97,12 @@ class Operator:
         return function
 
 
-def _is_set(dtype: Any) -> bool:
-    return dtype is not None and not (isinstance(dtype, str) and dtype == "None")
+def _dtype_attr(value: Any) -> Any:
+    """A dtype's name. Anything else is left for the operator to take or to refuse."""
+    try:
+        return None if value is None else dtype_name(value)
+    except MXNetError:
+        return value
 
 
 operator_named = functools.cache(Operator)
