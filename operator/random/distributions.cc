@@ -53,10 +53,10 @@ void UniformCpu(const UniformParams& p, const KernelCall& k) {
     DrawUniform<Real>(k.random, k.out[0].size(), [&](int64_t first, int64_t count, const Real* u) {
       const auto low = p.low.As<Real>();
       const auto high = p.high.As<Real>();
-      const Real half_range = high / 2 - low / 2;  // The whole might overflow.
+      const Real half_range = high / 2 - low / 2;  // The whole range might overflow.
       T* y = k.out[0].data<T>() + first;
       for (int64_t i = 0; i < count; ++i) {
-        const auto value = static_cast<Real>(T(low + u[i] * half_range + u[i] * half_range));
+        const auto value = static_cast<Real>(T(2 * (low / 2 + u[i] * half_range)));
         y[i] = T(value < high ? value : low);
       }
     });
