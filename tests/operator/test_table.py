@@ -141,7 +141,7 @@ def test_gradients_match_finite_differences(case):
     heads = draw_heads(case, inputs)
     tolerance = 1e-6 if heads[0].dtype == np.float64 else TOLERANCES[heads[0].dtype.name]
     for i, gradient in enumerate(gradients(case, inputs)):
-        if gradient is None or isinstance(case.inputs[i], Whole):
+        if gradient is None or gradient.size == 0 or isinstance(case.inputs[i], Whole):
             continue
         for _ in range(2):
             direction = rng.uniform(-1, 1, gradient.shape)

@@ -40,8 +40,7 @@ def unary_cases():
             name, [Uniform(SHAPE, *bounds)], reference, integers=integers, unlike_mxnet=unlike
         )
     for act_type, name in ACTIVATIONS.items():
-        covers = [f"_{name}_grad"] if name in ("relu", "sigmoid", "tanh") else []
-        yield Case("Activation", [SHAPE], UNARY[name][0], {"act_type": act_type}, covers=covers)
+        yield Case("Activation", [SHAPE], UNARY[name][0], {"act_type": act_type})
 
 
 def binary_cases(names, reference, operand):

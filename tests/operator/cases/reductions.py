@@ -23,7 +23,6 @@ def reduction(op, data, axis=None, keepdims=False, exclude=False, **more):
         [data],
         lambda x: np.atleast_1d(function(x, axis=axes, keepdims=keepdims)),
         {key: value for key, value in given.items() if value is not None},
-        covers=["_mean_grad" if op == "mean" else "_sum_grad"],
         **{"integers": True, **more},
     )
 

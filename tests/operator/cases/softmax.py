@@ -8,7 +8,7 @@ def log_softmax(x, axis):
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
 
 
-def softmax(op, shape, **attrs):
+def softmax(op, shape, unlike_mxnet="", **attrs):
     axis = attrs.get("axis", -1)
 
     def reference(x):
@@ -22,8 +22,7 @@ def softmax(op, shape, **attrs):
         attrs,
         out_dtype=lambda dtype: attrs.get("dtype", dtype),
         empty=None if axis else [],
-        covers=[f"_{op}_grad"],
-        slack=100 if attrs.get("dtype") else 1,
+        unlike_mxnet=unlike_mxnet,
     )
 
 
@@ -84,7 +83,8 @@ for op in ["softmax", "log_softmax"]:
         softmax(op, (5, 3), axis=0, temperature=0.5),
         softmax(op, (9, 1001)),
         softmax(op, (3, 11, 401), axis=-2),
-        softmax(op, (4, 3), dtype="float64"),
+        softmax(op, (4, 3), dtype="float32"),
+        softmax(op, (4, 3), "MXNet computes in the input's dtype", dtype="float64"),
     ]
 for shape, label, layout in [
     ((9, 3), (9,), {}),

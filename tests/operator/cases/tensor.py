@@ -32,7 +32,7 @@ def concat(shapes, dim, **more):
     def reference(*parts):
         return np.concatenate(parts, dim)
 
-    return Move("Concat", shapes, reference, {"dim": dim}, covers=["_split_like"], **more)
+    return Move("Concat", shapes, reference, {"dim": dim}, **more)
 
 
 def slice_axis(shape, axis, begin, end, **more):
@@ -40,7 +40,7 @@ def slice_axis(shape, axis, begin, end, **more):
         return x.swapaxes(0, axis)[begin:end].swapaxes(0, axis)
 
     attrs = {"axis": axis, "begin": begin, "end": end}
-    return Move("slice_axis", [shape], reference, attrs, covers=["_slice_axis_grad"], **more)
+    return Move("slice_axis", [shape], reference, attrs, **more)
 
 
 def broadcast_to(start, shape, **more):

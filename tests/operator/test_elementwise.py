@@ -1,0 +1,52 @@
+import numpy as np
+import plait as mx
+import pytest
+
+from support.formulas import ACTIVATIONS, UNARY
+from support.operator_calls import find_operator
+
+EXTREMES = [0, -0.0, 1e-20, -1e-20, -0.5, -3, 20, -20, 88, 200, -200, 1e30, -1e30]
+EXTREMES += [np.inf, -np.inf, np.nan]
+
+
+def array(values, dtype="float32"):
+    return mx.nd.array(np.array(values, dtype), dtype=dtype)
+
+
+def assert_follows(function, reference, dtype):
+    x = np.array(EXTREMES, dtype)
+    with np.errstate(all="ignore"):
+        expected = reference(x.astype(np.float64)).astype(dtype)
+    limits = np.finfo(dtype)
+    actual = function(array(x, dtype)).asnumpy()
+    np.testing.assert_allclose(actual, expected, rtol=8 * limits.eps, atol=limits.smallest_normal)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", UNARY)
+def test_unary_operators_at_the_extremes(name, dtype):
+    assert_follows(find_operator(mx.nd, name), UNARY[name][0], dtype)
+
+
+@pytest.mark.parametrize("act_type, name", ACTIVATIONS.items())
+def test_activations_at_the_extremes(act_type, name):
+    assert_follows(lambda x: mx.nd.Activation(x, act_type), UNARY[name][0], "float32")
+
+
+@pytest.mark.parametrize("name", ["broadcast_maximum", "broadcast_minimum"])
+def test_nan_survives_in_either_order(name):
+    result = getattr(mx.nd, name)(array([np.nan, 1]), array([1, np.nan]))
+    assert np.isnan(result.asnumpy()).all()
+
+
+@pytest.mark.parametrize("dtype, value", [("int32", 2**24 + 1), ("int64", 2**53 + 1)])
+def test_integers_keep_every_digit(dtype, value):
+    x = array([value], dtype)
+    assert mx.nd.elemwise_add(x, x).asnumpy()[0] == 2 * value
+    assert mx.nd._internal._plus_scalar(x, scalar=value).asnumpy()[0] == 2 * value
+
+
+@pytest.mark.parametrize("name, expected", [("broadcast_div", -(2**31)), ("broadcast_mod", 0)])
+def test_integer_division_never_traps(name, expected):
+    result = getattr(mx.nd, name)(array([7, -(2**31)], "int32"), array([0, -1], "int32"))
+    assert result.asnumpy().tolist() == [0, expected]

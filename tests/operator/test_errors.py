@@ -1,0 +1,98 @@
+"""A mistake raises at the call, and the message names the operator and the values."""
+
+import numpy as np
+import plait as mx
+import pytest
+
+from support.operator_calls import find_operator, to_arrays
+from support.operator_cases import all_cases
+
+CUBE = (2, 3, 4)
+
+MISTAKES = [  # operator, input shapes, attributes, part of the message
+    ("Reshape", [CUBE], {"shape": (5, 5)}, "24 elements of shape (2, 3, 4) cannot take"),
+    ("Reshape", [CUBE], {"shape": (5, -1)}, "cannot take the shape (5, ?)"),
+    ("Reshape", [CUBE], {"shape": (-1, -1)}, "more than one extent to be deduced"),
+    ("Reshape", [CUBE], {"shape": (-5,)}, "(-5,) has an extent below -4"),
+    ("Reshape", [CUBE], {"shape": (0, 0, -3)}, "more than the input's 3 axes"),
+    ("Reshape", [CUBE], {"shape": (0, 0, -4, 2)}, "-4 needs two extents"),
+    ("Reshape", [CUBE], {"shape": (-4, -1, -1, -2)}, "-4 needs two extents"),
+    ("Reshape", [CUBE], {"shape": (0, 0, -4, 3, -1)}, "(4,) cannot take the shape (3, ?)"),
+    ("Reshape", [CUBE], {"shape": (2**32, 2**32, -1)}, "too many elements"),
+    ("reshape_like", [CUBE, (5, 5)], {}, "cannot take the shape (5, 5)"),
+    ("reshape_like", [CUBE, CUBE], {"lhs_begin": 4}, "lhs_begin=4 and lhs_end=None"),
+    ("expand_dims", [CUBE], {"axis": 4}, "axis 4 is out of range"),
+    ("squeeze", [CUBE], {"axis": 1}, "axis 1 must have extent 1, got 3"),
+    ("transpose", [CUBE], {"axes": (1, 0)}, "all 3 axes, got (1, 0)"),
+    ("transpose", [CUBE], {"axes": (0, 2, -1)}, "name axis 2 twice"),
+    ("Concat", [CUBE, (3, 3, 4)], {}, "differ on axis 1 alone, got (3, 3, 4)"),
+    ("Concat", [CUBE, (2, 3)], {}, "differ on axis 1 alone, got (2, 3)"),
+    ("Concat", [CUBE, CUBE], {"dim": 3}, "axis 3 is out of range"),
+    ("slice_axis", [CUBE], {"axis": -4, "begin": 0, "end": 1}, "axis -4 is out of range"),
+    ("broadcast_to", [CUBE], {"shape": (2, 6, 4)}, "axis 1 must have extent 1 or 6"),
+    ("broadcast_to", [CUBE], {"shape": (3, 4)}, "fewer axes"),
+    ("broadcast_to", [(1,)], {"shape": (-1,)}, "(-1,) has a negative extent"),
+    ("broadcast_like", [CUBE, CUBE], {"lhs_axes": (0,)}, "equally long, got (0,) and ()"),
+    ("broadcast_add", [CUBE, (3,)], {}, "got 4 and 3"),
+    ("sum", [CUBE], {"axis": 3}, "axis 3 is out of range"),
+    ("sum", [CUBE], {"axis": (0, -3)}, "name axis 0 twice"),
+    ("max", [(0, 3)], {"axis": 0}, "axis 0 has no element"),
+    ("argmin", [(3, 0)], {}, "axis 1 has no element"),
+    ("_contrib_boolean_mask", [CUBE, (3,)], {}, "'index' must have shape (2,), got (3,)"),
+    ("softmax", [CUBE], {"axis": 3}, "axis 3 is out of range"),
+    ("softmax", [CUBE], {"temperature": 0}, "must be positive and finite, got 0"),
+    ("softmax", [CUBE], {"dtype": "int32"}, "got int32"),
+    ("softmax", [CUBE, (2, 3)], {"use_length": True}, "use_length=True is not supported"),
+    ("SoftmaxOutput", [(2, 3), (3,)], {}, "(2,) for class numbers or (2, 3) for probabilities"),
+    ("SoftmaxOutput", [(2,), (2,)], {"multi_output": True}, "rank 2 or more, got 1"),
+    ("SoftmaxOutput", [(2, 3), (2,)], {"smooth_alpha": 2}, "from 0 to 1, got 2"),
+    ("Dropout", [CUBE], {"p": 1.5}, "from 0 to 1, got 1.5"),
+    ("Dropout", [CUBE], {"axes": (3,)}, "axis 3 is out of range"),
+    ("_random_uniform", [], {"low": 2, "shape": 1}, "finite range, got 2 and 1"),
+    ("_random_uniform", [], {"shape": 1, "dtype": "int32"}, "got int32"),
+    ("_random_normal", [], {"scale": -1, "shape": 1}, "0 or more, got -1"),
+    ("_random_randint", [], {"low": 2, "high": 2, "shape": 1}, "less than high, got 2 and 2"),
+    ("_random_randint", [], {"low": 0, "high": 2**31 + 1, "shape": 1}, "int32 cannot hold"),
+    ("sgd_update", [CUBE, CUBE], {}, "'lr' is required"),
+    ("sgd_mom_update", [CUBE, CUBE, (3,)], {"lr": 1}, "'mom' must have shape (2, 3, 4), got (3,)"),
+]
+
+
+@pytest.mark.parametrize("op, shapes, attrs, message", MISTAKES, ids=[row[0] for row in MISTAKES])
+def test_a_mistake_raises_at_the_call(op, shapes, attrs, message):
+    inputs = to_arrays(mx, [np.ones(shape, "float32") for shape in shapes])
+    with pytest.raises(mx.MXNetError) as raised:
+        find_operator(mx.nd, op)(*inputs, **attrs)
+    assert str(raised.value).startswith(f"[{op}]")
+    assert message in str(raised.value)
+
+
+ODD_VALUES = [0, 1, -1, 2, -7, 0.5, "nan", 2**63 - 1, -(2**63), (), (0,), (-1, 1), (1, -4, 2), None]
+ODD_SHAPES = [(), (0,), (1,), (3,), (2, 0), (0, 3), (2, 3), (1, 1, 1), (2, 3, 4), (2, 0, 4, 1)]
+DTYPES = ["float16", "float32", "float64", "uint8", "int32", "int64", "bool"]
+
+
+@pytest.mark.parametrize("op", sorted({case.op for case in all_cases()}))
+def test_a_spoiled_call_gives_a_result_or_an_error(op):
+    """Changes one attribute, shape or dtype of a valid call."""
+    rng = np.random.default_rng(0)
+
+    def pick(choices):
+        return choices[rng.integers(len(choices))]
+
+    rows = [case for case in all_cases() if case.op == op]
+    rows = [case for case in rows if all(np.prod(x.shape) < 5000 for x in case.inputs)]
+    for _ in range(40):
+        case = pick(rows)
+        inputs, attrs = case.draw(pick(["float32", pick(DTYPES)])), dict(case.attrs)
+        if attrs and (rng.random() < 0.5 or not inputs):
+            attrs[pick(list(attrs))] = pick(ODD_VALUES)
+        elif inputs:
+            i = rng.integers(len(inputs))
+            inputs[i] = np.ones(pick(ODD_SHAPES), inputs[i].dtype)
+        try:
+            find_operator(mx.nd, op)(*to_arrays(mx, inputs), **attrs)
+            mx.nd.waitall()
+        except mx.MXNetError as error:
+            message = str(error)
+            assert message.startswith(f"[{op}]"), (attrs, [x.shape for x in inputs])
