@@ -1,7 +1,7 @@
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support.formulas import ACTIVATIONS, UNARY
 from support.operator_calls import find_operator
 

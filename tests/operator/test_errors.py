@@ -1,9 +1,9 @@
 """A mistake raises at the call, and the message names the operator and the values."""
 
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support.operator_calls import find_operator, to_arrays
 from support.operator_cases import all_cases
 

@@ -1,7 +1,8 @@
 """Shapes that operators deduce from partial knowledge. In a graph, extent 0 is unknown."""
 
-import plait as mx
 import pytest
+
+import plait as mx
 
 x, y = mx.sym.var("x"), mx.sym.var("y")
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import plait as mx
+
 HERE = Path(__file__).parent
 
 
@@ -22,11 +24,14 @@ def python(*arguments, **environment):
 
 @pytest.mark.parametrize("target", ["baseline", "avx2", "avx512"])
 def test_on_each_simd_target(target):
-    probe = "import plait as mx; mx.nd.exp(mx.nd.ones(1)).asnumpy()"
+    if target == mx._core.simd_target():
+        pytest.skip(f"{target} is what the other tests run on")
+    probe = "import plait; plait._core.simd_target()"
     if "PLAIT_SIMD must be one of" in python("-c", probe, PLAIT_SIMD=target).stderr:
         pytest.skip(f"this processor has no {target}")
-    files = [HERE / f"test_{name}.py" for name in ["table", "elementwise", "softmax", "random"]]
-    run = python("-m", "pytest", "-q", "-p", "no:cacheprovider", *files, PLAIT_SIMD=target)
+    names = ["table", "elementwise", "softmax", "random", "random_shapes"]
+    files = [HERE / f"test_{name}.py" for name in names]
+    run = python("-m", "pytest", "-qq", "-p", "no:cacheprovider", *files, PLAIT_SIMD=target)
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support.operator_calls import call_symbolic
 
 N = 200_000

@@ -1,7 +1,7 @@
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support.operator_calls import call_imperative, call_symbolic
 
 
@@ -36,8 +36,9 @@ def test_integer_sums_keep_every_digit():
 def test_a_sum_beyond_2_to_the_31_elements():
     size = 2**31 + 8
     x = mx.nd.ones((size,), dtype="uint8")
-    assert mx.nd.sum(x).asnumpy() == size % 256
-    assert mx.nd.slice_axis(x, 0, -3, None).asnumpy().tolist() == [1, 1, 1]
+    x[size - 1] = 5
+    assert mx.nd.sum(x).asnumpy() == (size + 4) % 256
+    assert mx.nd.slice_axis(x, 0, -3, None).asnumpy().tolist() == [1, 1, 5]
 
 
 @pytest.mark.parametrize("op", ["max", "min"])

@@ -1,7 +1,7 @@
 import numpy as np
-import plait as mx
 import pytest
 
+import plait as mx
 from support.operator_calls import call_imperative, call_symbolic
 
 INF = np.inf
