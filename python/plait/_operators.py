@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core
 from ._dtype import dtype_name
+from .base import MXNetError
 
 Function = Callable[..., Any]
 
