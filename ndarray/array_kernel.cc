@@ -4,9 +4,12 @@
 #include <exception>
 #include <vector>
 
+#include "ndarray/random.h"
+
 namespace plait {
 
-void WithStandIns(Span<const NDArray> arrays, FunctionRef<void(Span<const NDArray>)> body) {
+void WithStandIns(Span<const NDArray> arrays, RandomKey random,
+                  FunctionRef<void(Span<const NDArray>)> body) {
   // Arrays that share a variable have stand-ins that share one.
   std::vector<NDArray> stand_ins;
   stand_ins.reserve(arrays.size());
@@ -26,6 +29,7 @@ void WithStandIns(Span<const NDArray> arrays, FunctionRef<void(Span<const NDArra
       if (!first_error) first_error = std::current_exception();
     }
   };
+  const RandomScope scope(random);
   attempt([&] { body(stand_ins); });
   for (const NDArray& stand_in : stand_ins) attempt([&] { stand_in.WaitToWrite(); });
   if (first_error) std::rethrow_exception(first_error);

@@ -19,7 +19,9 @@ class ArrayKernel {
 
 /// For a blocking task that has declared `arrays`: calls `body` with stand-ins for them, which have
 /// the same memory under fresh variables, so that its own work need not wait for the task's end.
-/// Returns once that work is done, and throws if it failed.
-void WithStandIns(Span<const NDArray> arrays, FunctionRef<void(Span<const NDArray>)> body);
+/// Returns once that work is done, and throws if it failed. Its random numbers follow from
+/// `random`, which was reserved at the push.
+void WithStandIns(Span<const NDArray> arrays, RandomKey random,
+                  FunctionRef<void(Span<const NDArray>)> body);
 
 }  // namespace plait

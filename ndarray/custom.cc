@@ -36,6 +36,7 @@ std::shared_ptr<Op> MakeOp(const CustomOperator::Signature& signature, Body body
   op->name = "Custom";
   op->fields = NoParams::__MANAGER__();
   op->make_params = [] { return std::shared_ptr<void>(); };
+  op->draws_random = [](const void*, bool) { return true; };
   op->array_kernel = std::make_shared<BodyKernel>(std::move(body));
   AddPorts(op->inputs, signature.arguments);
   AddPorts(op->inputs, signature.states, Port::kState);

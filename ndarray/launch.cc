@@ -70,7 +70,7 @@ struct KernelTask {
         op::Store(arrays[i].tensor(), own[i].tensor());
       }
     }
-    WithStandIns(own, [&](Span<const NDArray> stand_ins) {
+    WithStandIns(own, random, [&](Span<const NDArray> stand_ins) {
       const auto [in, out] = Split(stand_ins.data());
       operation->op().array_kernel->Run(in, out, requests, is_train);
     });

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <random>
+#include <utility>
 
 namespace plait {
 namespace {
@@ -23,6 +24,7 @@ uint64_t Scramble(uint64_t x) {
 std::atomic<uint64_t> current_seed{Entropy()};
 std::atomic<uint64_t> calls{0};
 std::atomic<uint64_t> forks{0};
+thread_local RandomKey* scoped_next = nullptr;
 
 // Each child draws numbers of its own, which still follow from the parent's seed.
 [[maybe_unused]] const int fork_handler = pthread_atfork(
@@ -31,11 +33,24 @@ std::atomic<uint64_t> forks{0};
 }  // namespace
 
 void Seed(uint64_t seed) {
+  if (scoped_next != nullptr) {
+    *scoped_next = {seed, 0};
+    return;
+  }
   current_seed = seed;
   calls = 0;
   forks = 0;
 }
 
-RandomKey ReserveRandomKey() { return {current_seed, calls++}; }
+RandomKey ReserveRandomKey() {
+  if (scoped_next != nullptr) return {scoped_next->seed, scoped_next->call++};
+  return {current_seed, calls++};
+}
+
+RandomScope::RandomScope(RandomKey key)
+    : next_{Scramble(Scramble(key.seed) ^ ~key.call), 0},
+      outer_(std::exchange(scoped_next, &next_)) {}
+
+RandomScope::~RandomScope() { scoped_next = outer_; }
 
 }  // namespace plait

@@ -13,4 +13,18 @@ void Seed(uint64_t seed);
 /// the order of the program and not on the order of execution.
 RandomKey ReserveRandomKey();
 
+/// While it lives, this thread draws from a sequence that follows from `key` alone. It is for tasks
+/// that push random calls themselves, at moments that the program's order does not fix.
+class RandomScope {
+ public:
+  explicit RandomScope(RandomKey key);
+  ~RandomScope();
+  RandomScope(const RandomScope&) = delete;
+  RandomScope& operator=(const RandomScope&) = delete;
+
+ private:
+  RandomKey next_;
+  RandomKey* const outer_;
+};
+
 }  // namespace plait

@@ -1,6 +1,23 @@
 #include "storage/heap.h"
 
+#include <utility>
+#include <vector>
+
+#include "base/arithmetic.h"
+
 namespace plait {
+namespace {
+
+/// Cuts a block down to `size`, and returns the rest.
+Block* Split(Block* block, int64_t size) {
+  auto* rest = new Block{block->data + size, block->size - size, true, block, block->above};
+  if (rest->above != nullptr) rest->above->below = rest;
+  block->above = rest;
+  block->size = size;
+  return rest;
+}
+
+}  // namespace
 
 Block* Heap::Take(int64_t size) {
   Block wanted{nullptr, size};
@@ -9,10 +26,7 @@ Block* Heap::Take(int64_t size) {
   Block* block = *best;
   auto entry = free_.extract(best);
   if (block->size > size) {
-    auto* rest = new Block{block->data + size, block->size - size, true, block, block->above};
-    if (rest->above != nullptr) rest->above->below = rest;
-    block->above = entry.value() = rest;
-    block->size = size;
+    entry.value() = Split(block, size);
     free_.insert(std::move(entry));
   }
   block->is_free = false;
@@ -49,14 +63,22 @@ bool Heap::AddSegment(int64_t size) {
   return true;
 }
 
-void Heap::ReleaseFreeSegments() {
-  for (auto at = free_.begin(); at != free_.end();) {
-    const Block* block = *at;
-    if (block->below != nullptr || block->above != nullptr) {
-      ++at;
-      continue;
-    }
-    at = free_.erase(at);
+void Heap::ReleaseFreeMemory() {
+  const int64_t granule = source_.granule();
+  for (Block* block : std::vector(free_.begin(), free_.end())) {
+    // Next to a live block, the bytes up to a boundary must stay.
+    const bool whole = block->below == nullptr && block->above == nullptr;
+    if (!whole && granule == 0) continue;
+    const auto address = reinterpret_cast<intptr_t>(block->data);
+    const int64_t head = whole ? 0 : RoundUp(address, granule) - address;
+    const int64_t tail = whole ? 0 : (address + block->size) % granule;
+    if (head + tail >= block->size) continue;
+
+    free_.erase(block);
+    if (head > 0) free_.insert(std::exchange(block, Split(block, head)));
+    if (tail > 0) free_.insert(Split(block, block->size - tail));
+    if (block->below != nullptr) block->below->above = nullptr;
+    if (block->above != nullptr) block->above->below = nullptr;
     source_.Release(block->data, block->size);
     reserved_ -= block->size;
     delete block;

@@ -25,7 +25,7 @@ struct Block {
 class Heap {
  public:
   explicit Heap(MemorySource& source) : source_(source) {}
-  ~Heap() { ReleaseFreeSegments(); }
+  ~Heap() { ReleaseFreeMemory(); }
   Heap(const Heap&) = delete;
   Heap& operator=(const Heap&) = delete;
 
@@ -35,7 +35,8 @@ class Heap {
 
   /// Returns false if the source has no such segment to give.
   bool AddSegment(int64_t size);
-  void ReleaseFreeSegments();
+  /// Gives the source all that it can take back.
+  void ReleaseFreeMemory();
 
   /// The bytes in all segments.
   int64_t reserved() const { return reserved_; }

@@ -52,6 +52,8 @@ class MappedMemory final : public MemorySource {
     *room_ += bytes;
   }
 
+  int64_t granule() const override { return kHugePage; }
+
  private:
   std::optional<int64_t> room_;
 };

@@ -13,6 +13,9 @@ class MemorySource {
   /// Memory aligned to a page at least, or null if there is none.
   virtual std::byte* Acquire(int64_t bytes) = 0;
   virtual void Release(std::byte* segment, int64_t bytes) = 0;
+
+  /// If parts of a segment can be released, what their addresses must be multiples of; else 0.
+  virtual int64_t granule() const { return 0; }
 };
 
 }  // namespace plait

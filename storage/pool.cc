@@ -50,7 +50,7 @@ Block* Pool::TakeFrom(Heap& heap, int64_t size) {
   if (Block* block = heap.Take(size)) return block;
   // Segments too small for the sizes now in use would otherwise pile up.
   if (small_.reserved() + large_.reserved() + size > 2 * std::max(peak_, live_ + size)) {
-    large_.ReleaseFreeSegments();
+    large_.ReleaseFreeMemory();
   }
   const int64_t segment = RoundUp(size, kSegmentStep);
   if (!heap.AddSegment(segment)) {
@@ -81,8 +81,8 @@ void Pool::ReleaseCacheLocked() {
     while (kept.head != nullptr) small_.Give(std::exchange(kept.head, kept.head->next));
     kept.bytes = 0;
   }
-  small_.ReleaseFreeSegments();
-  large_.ReleaseFreeSegments();
+  small_.ReleaseFreeMemory();
+  large_.ReleaseFreeMemory();
 }
 
 MemoryStats Pool::stats() const {

@@ -62,7 +62,7 @@ class Pool {
   /// An empty buffer if the memory cannot be had, even after releasing the cache.
   Buffer TryAllocate(int64_t bytes);
 
-  /// Returns to the source every segment that holds no live buffer.
+  /// Returns to the source all the free memory that it can take.
   void ReleaseCache();
 
   MemoryStats stats() const;

@@ -49,6 +49,7 @@ void Executor::RunPasses(const std::vector<Binding>& bindings) {
   // A specialised operator may keep state between its passes, so each executor has its own.
   for (Graph::Step& step : graph_.steps) {
     const Operation& shared = *step.operation;
+    has_array_kernel_ |= shared.op().array_kernel != nullptr;
     if (shared.op().specialize != nullptr)
       step.operation = Operation::Make(shared.op(), shared.attrs(), shared.node());
   }
@@ -137,7 +138,8 @@ NDArray Executor::HeadGradient(size_t output, const NDArray& given) {
     return given;
   }
   NDArray& ones = ones_[output];
-  if (!ones || ones.shape() != value.shape()) ones = Full(value.shape(), value.dtype(), device_, 1);
+  if (!ones || ones.shape() != value.shape() || has_array_kernel_)
+    ones = Full(value.shape(), value.dtype(), device_, 1);
   return ones;
 }
 

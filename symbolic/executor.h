@@ -55,6 +55,8 @@ class Executor {
   std::vector<bool> is_gradient_;
 
   std::vector<NDArray> ones_;
+  /// Such a kernel may write to its inputs, the ones among them.
+  bool has_array_kernel_ = false;
   bool has_run_ = false;
   bool is_charged_ = false;
   bool is_train_ = false;

@@ -58,6 +58,11 @@ Symbol Symbol::Apply(const Op& op, const std::string& name, const Attrs& attrs, 
   std::vector<Entry> entries;
   try {
     if (given > static_cast<size_t>(operation->num_inputs())) operation->CheckInputCount(given);
+    // A file keeps notes and attributes together, and tells them apart by their form.
+    for (const auto& [key, value] : notes) {
+      PLAIT_CHECK(IsHiddenKey(key) || op.DescribeAttrs().empty(), "the attribute '", key,
+                  "' is not the operator's, so it must be written __", key, "__");
+    }
     auto unused = named_inputs;
     for (int i = 0; i < operation->num_inputs(); ++i) {
       const std::string input = operation->InputName(i);

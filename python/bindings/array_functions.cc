@@ -109,6 +109,8 @@ void BindArrayFunctions(py::module_& module) {
   module.def("rows",
              [](const NDArray& x, int64_t first, int64_t last) { return x.Rows(first, last); });
   module.def("reshaped", [](const NDArray& x, const Shape& shape) { return x.Reshaped(shape); });
+  module.def("reused",
+             [](const NDArray& x, const Shape& shape) { return x.Reused(shape, x.dtype()); });
   module.def("view_by", ViewBy);
 
   module.def("save_arrays", [](const std::string& path, std::vector<NDArray> arrays,

@@ -88,6 +88,12 @@ py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
   } else {
     PyObject* scalar = a != nullptr ? right : left;
     if (!PyFloat_Check(scalar) && !PyLong_Check(scalar) && !IsScalar(scalar)) {
+      // Left to Python, `==` with a list or a NumPy array would quietly be False.
+      if (PySequence_Check(scalar) != 0 && !PyUnicode_Check(scalar)) {
+        throw py::type_error(StrCat("an NDArray cannot be combined with a ",
+                                    Py_TYPE(scalar)->tp_name,
+                                    "; convert one with nd.array or asnumpy"));
+      }
       return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     }
     const Op& op = a != nullptr ? arithmetic.scalar_right : arithmetic.scalar_left;

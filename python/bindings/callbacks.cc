@@ -2,6 +2,7 @@
 
 #include "ndarray/array_kernel.h"
 #include "ndarray/custom.h"
+#include "ndarray/random.h"
 #include "python/bindings/interpreter.h"
 
 namespace plait::python {
@@ -85,9 +86,9 @@ void PushFunction(py::object function, std::vector<NDArray> arrays, size_t num_r
   options.name = "python";
   options.label = kept_label->c_str();
   auto task = [function = Share(std::move(function)), arrays = std::move(arrays),
-               label = std::move(kept_label)] {
+               label = std::move(kept_label), random = ReserveRandomKey()] {
     try {
-      WithStandIns(arrays, [&](Span<const NDArray> stand_ins) {
+      WithStandIns(arrays, random, [&](Span<const NDArray> stand_ins) {
         const Entry entry;
         entry.Call(function.get(), "__call__", ToVector(stand_ins));
       });

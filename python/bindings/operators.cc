@@ -57,6 +57,8 @@ void BindOperators(py::module_& module) {
       .def_readonly("inputs", &Op::inputs)
       .def_readonly("outputs", &Op::outputs)
       .def_readonly("list_length_attr", &Op::list_length_attr)
+      .def_property_readonly("takes_any_attrs",
+                             [](const Op& op) { return op.specialize != nullptr; })
       .def_property_readonly("attrs", &Op::DescribeAttrs)
       .def("validate", &Op::Validate);
 

@@ -22,6 +22,7 @@ class Operator:
         self.op = _core.describe_operator(name)
         self.input_names = [port.name for port in self.op.inputs]
         self.takes_list = any(port.is_list for port in self.op.inputs)
+        self._verbatim = self.op.takes_any_attrs
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
 
@@ -42,9 +43,11 @@ class Operator:
                 args = args[:leading]
         named, attrs = {}, {}
         for key, value in kwargs.items():
-            if value is None and key not in self._takes_none:
+            if self._verbatim and not isinstance(value, kind):
+                attrs[key] = str(value)
+            elif value is None and key not in self._takes_none:
                 continue
-            if key in self.input_names or isinstance(value, kind):
+            elif key in self.input_names or isinstance(value, kind):
                 named[key] = value
             else:
                 attrs[key] = _dtype_attr(value) if key == "dtype" else value

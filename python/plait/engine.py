@@ -16,7 +16,8 @@ def push(
 
     The function runs on a thread of its own, where it may block, compute and wait. It must use its
     arguments, and not the arrays that they stand for, which are held until it returns. It may read
-    all of them, and change those in `writes`. If it raises, those are spoiled.
+    all of them, and change those in `writes`. If it raises, those are spoiled, and if any array
+    is spoiled already it is skipped.
     """
     if not callable(function):
         raise TypeError(f"push takes a function, got {type(function).__name__}")

@@ -113,8 +113,10 @@ class Executor:
         Arguments that are not named may change shape only with `partial_shaping`, and an array may
         grow only with `allow_up_sizing`.
         """
-        for name in kwargs:
+        for name, shape in kwargs.items():
             _check_known(name, self.arg_dict, "argument")
+            if 0 in shape:
+                raise MXNetError(f"{name!r} cannot take shape {shape}: in a graph, 0 is unknown")
         arg_shapes, _, aux_shapes = self._symbol.infer_shape_partial(**kwargs)
         names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
         shapes = dict(zip(names, arg_shapes + aux_shapes, strict=True))
@@ -127,7 +129,7 @@ class Executor:
             if name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{change}; name it, or pass partial_shaping=True")
             if math.prod(shape) <= old.size:
-                return _core.reshaped(_core.reshaped(old, (old.size,))[: math.prod(shape)], shape)
+                return _core.reused(old, shape)
             if not allow_up_sizing:
                 raise MXNetError(f"{change}, which is larger; pass allow_up_sizing=True")
             return zeros(shape, old.context, old.dtype)

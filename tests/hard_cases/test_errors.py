@@ -81,6 +81,14 @@ def test_a_failed_step_keeps_the_weights_and_training_goes_on():
         nd.waitall()
 
 
+def test_an_executor_that_was_shrunk_recovers_from_a_bad_batch():
+    executor = sym.relu(sym.var("x")).simple_bind(mx.cpu(), x=(4, 3)).reshape(x=(2, 3))
+    executor.forward(x=spoiled((2, 3)))
+    assert executor.forward(x=nd.ones((2, 3)))[0].asnumpy().sum() == 6
+    with raises_flaky():
+        nd.waitall()
+
+
 def test_a_spoiled_array_is_not_saved(tmp_path):
     with raises_flaky():
         nd.save(tmp_path / "a", [nd.ones(1), spoiled(1)])

@@ -1,5 +1,7 @@
 """A seed fixes every bit, whatever runs the tasks."""
 
+import time
+
 from numpy.testing import assert_array_equal
 
 import plait as mx
@@ -37,6 +39,25 @@ def test_seeding_again_replays_and_dropout_in_inference_draws_nothing():
     first = draws(0)
     assert (first[0] != first[1]).any()
     assert_array_equal(draws(5), first)
+
+
+def test_draws_inside_python_tasks_do_not_depend_on_when_they_run():
+    def draws(delay):
+        def fill(array):
+            time.sleep(delay)
+            nd.random.uniform(out=array)
+
+        mx.random.seed(2)
+        inside = nd.zeros(4), nd.zeros(4)
+        mx.engine.push(fill, writes=inside[:1])
+        mx.engine.push(fill, writes=inside[1:])
+        time.sleep(0.05 - delay)
+        outside = nd.random.uniform(shape=4)
+        return [array.asnumpy() for array in (*inside, outside)]
+
+    early = draws(0)
+    assert len({array.tobytes() for array in early}) == 3
+    assert_array_equal(draws(0.05), early)
 
 
 def test_forked_workers_draw_streams_of_their_own_that_follow_from_the_seed():

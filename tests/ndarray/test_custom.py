@@ -23,7 +23,8 @@ class Scale(mx.operator.CustomOp):
         out_data[0] += in_data[0] * in_data[1] * self.factor
 
     def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
-        dy = out_grad[0] * self.factor
+        dy = out_grad[0]
+        dy *= self.factor  # Programs do change it in place.
         self.assign(in_grad[0], req[0], dy * in_data[1])
         self.assign(in_grad[1], req[1], (dy.asnumpy() * self.kept).sum(axis=0))
 
@@ -85,6 +86,18 @@ def test_in_a_graph_with_a_state_for_each_executor(request_, times, rng):
 def test_mistakes_raise_at_the_call(kwargs, message):
     with pytest.raises(mx.MXNetError, match=rf"(?s)\[Custom\].*{message}"):
         nd.Custom(nd.ones((1, 2)), nd.ones(3), nd.ones(1), **kwargs)
+
+
+def test_attributes_arrive_as_python_prints_them():
+    seen = {}
+
+    @mx.operator.register("spy")
+    class Spy(mx.operator.CustomOpProp):
+        def __init__(self, **attrs):
+            seen.update(attrs)
+
+    sym.Custom(sym.var("x"), op_type="spy", a=["u", 1], b=1.0, c=None, dtype="double")
+    assert seen == {"a": "['u', 1]", "b": "1.0", "c": "None", "dtype": "double"}
 
 
 def test_a_pushed_function_takes_its_turn_and_does_not_hold_up_the_caller():

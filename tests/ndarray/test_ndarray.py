@@ -82,6 +82,12 @@ def test_subscripts_match_numpy(key):
         assert_array_equal(a.asnumpy(), x)
 
 
+def test_a_subscript_that_is_one_run_of_memory_is_a_view():
+    a = nd.zeros((2, 3))
+    a[1:2, 0:2][:] = 9
+    assert_array_equal(a.asnumpy(), [[0, 0, 0], [9, 9, 0]])
+
+
 def test_integers_keep_every_digit():
     a = nd.full(1, 2**53 + 1, dtype="int64")
     assert (a + (2**53 + 1)).asscalar() == 2**54 + 2
@@ -119,6 +125,8 @@ def test_repr_is_mxnets():
         (lambda a: a.copyto(mx.gpu()), mx.MXNetError, r"gpu\(0\).*no GPU back end"),
         (lambda a: nd.relu(np.ones(2)), TypeError, "must be of type NDArray, got ndarray"),
         (lambda a: a + "1", TypeError, "unsupported operand"),
+        (lambda a: a == np.ones(3), TypeError, "combined with a numpy.ndarray"),
+        (lambda a: np.ones(3) + a, TypeError, "combined with a numpy.ndarray"),
         (lambda a: a[2], IndexError, "index 2 is out of range"),
         (lambda a: bool(a), ValueError, "ambiguous"),
         (lambda a: nd.NDArray(), TypeError, "cannot create"),

@@ -14,6 +14,7 @@ def trace(tmp_path):
 
     def finish():
         profiler.dump()
+        profiler.dump()  # A second call leaves the file alone.
         phases = {}
         for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
             phases.setdefault(event["ph"], []).append(event)

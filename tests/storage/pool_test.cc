@@ -104,6 +104,25 @@ TEST_F(PoolTest, ChangingSizesNeverOverlapAndStrandLittle) {
   EXPECT_EQ(held, 0);
 }
 
+TEST(HostPool, SmallBuffersDoNotPinTheLargeSegmentThatTheyLieIn) {
+  Pool& pool = HostPool();
+  pool.ReleaseCache();
+  pool.TryAllocate(64 * kMiB);
+  {
+    const Buffer first = pool.TryAllocate(kMiB / 2);
+    Buffer gap = pool.TryAllocate(31 * kMiB);
+    const Buffer middle = pool.TryAllocate(kMiB);
+    gap = {};
+    pool.ReleaseCache();
+    EXPECT_EQ(pool.stats().live + pool.stats().cached,
+              6 * kMiB);  // The middle one spans two pages.
+    std::memset(first.data(), 1, first.size());
+    std::memset(middle.data(), 1, middle.size());
+  }
+  pool.ReleaseCache();
+  EXPECT_EQ(pool.stats().cached, 0);
+}
+
 TEST(HostPool, ServesManyThreads) {
   std::vector<std::thread> threads(4);
   for (size_t t = 0; t < threads.size(); ++t) {

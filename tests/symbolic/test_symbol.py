@@ -69,6 +69,21 @@ def test_internals_groups_and_children(net):
     assert group[:1].list_outputs() == ["bn_output"]
 
 
+def test_arithmetic_nodes_get_mxnets_names():
+    x = sym.var("x")
+    with mx.name.NameManager():
+        made = [x + x, x * 2, -x, 1 - x, x**2, sym.maximum(x, 0), sym.contrib.boolean_mask(x, x)]
+    assert [symbol.name for symbol in made] == [
+        *("_plus0", "_mulscalar0", "_mulscalar1", "_rminusscalar0", "_powerscalar0"),
+        *("_maximumscalar0", "boolean_mask0"),
+    ]
+
+
+def test_an_attribute_that_could_not_be_loaded_again_is_refused(net):
+    with pytest.raises(mx.MXNetError, match="must be written __mood__"):
+        sym.FullyConnected(net, num_hidden=2, attr={"mood": "calm"})
+
+
 def test_composition_leaves_the_original_alone():
     inner = sym.var("x") * 2 + sym.var("y")
     outer = inner(x=sym.var("z") - 1)

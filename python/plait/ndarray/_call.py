@@ -10,8 +10,9 @@ from ..context import _resolve
 def call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     out = kwargs.pop("out", None)
     kwargs.pop("name", None)
+    ctx = None if operator.input_names else kwargs.pop("ctx", None)
     inputs, named, attrs = operator.sort_arguments(args, kwargs, _core.array_class())
-    return _core.invoke(operator.op, inputs, named, attrs, out, _resolve(attrs.pop("ctx", None)))
+    return _core.invoke(operator.op, inputs, named, attrs, out, _resolve(ctx))
 
 
 def make_function(operator: Operator, name: str) -> Function:

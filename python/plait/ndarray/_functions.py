@@ -23,8 +23,12 @@ def waitall() -> None:
     _core.wait_all()
 
 
-def empty(shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike = None) -> NDArray:
+def empty(
+    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike = None, stype: str | None = None
+) -> NDArray:
     """A new array whose elements are not set."""
+    if stype not in (None, "default"):
+        raise _core.MXNetError(f"the storage type {stype!r} is not supported")
     extents: Any = (shape,) if is_integer(shape) else shape
     return _core.empty(tuple(map(operator.index, extents)), dtype_name(dtype), _resolve(ctx))
 
@@ -46,17 +50,22 @@ def zeros(
     shape: ShapeLike,
     ctx: Context | None = None,
     dtype: DTypeLike = None,
+    stype: str | None = None,
+    *,
     out: NDArray | None = None,
+    name: str | None = None,
 ) -> NDArray:
     """An array of zeros."""
-    return full(shape, 0, ctx, dtype, out)
+    return full(shape, 0, out=empty(shape, ctx, dtype, stype) if out is None else out)
 
 
 def ones(
     shape: ShapeLike,
     ctx: Context | None = None,
     dtype: DTypeLike = None,
+    *,
     out: NDArray | None = None,
+    name: str | None = None,
 ) -> NDArray:
     """An array of ones."""
     return full(shape, 1, ctx, dtype, out)

@@ -1,5 +1,6 @@
 """Which subscripts of an array are views of it."""
 
+import math
 import operator
 from typing import Any, TypeVar
 
@@ -13,27 +14,38 @@ def is_integer(key: Any) -> bool:
 
 
 def view_at(array: Array, key: Any) -> Array | None:
-    """The view for integers followed by at most one range of step 1. None for any other key."""
+    """The view for integers and ranges of step 1 that pick one run of memory. Otherwise None."""
     keys = list(key) if isinstance(key, tuple) else [key]
-    if len(keys) > len(array.shape):
+    shape = array.shape
+    if len(keys) > len(shape):
         return array if _takes_all(key) else None
     while keys and _takes_all(keys[-1]):
         keys.pop()
-    ends_in_range = bool(keys) and isinstance(keys[-1], slice) and keys[-1].step in (None, 1)
-    integers = keys[:-1] if ends_in_range else keys
-    if not all(map(is_integer, integers)):
-        return None
 
-    for axis, index in enumerate(map(operator.index, integers)):
-        extent, *rest = array.shape
-        if not -extent <= index < extent:
-            raise IndexError(f"index {index} is out of range for axis {axis} of extent {extent}")
-        row = _core.rows(array, index % extent, index % extent + 1)
-        array = _core.reshaped(row, rest or (1,))  # As in MXNet, one element has shape (1,).
-    if ends_in_range:
-        first, last, _ = keys[-1].indices(array.shape[0])
-        array = _core.rows(array, first, max(first, last))
-    return array
+    first, count, kept = 0, 1, []  # In rows of the axes that have a key.
+    for axis, (extent, part) in enumerate(zip(shape, keys, strict=False)):
+        if count != 1:
+            return None
+        if is_integer(part):
+            start = operator.index(part)
+            if not -extent <= start < extent:
+                raise IndexError(
+                    f"index {start} is out of range for axis {axis} of extent {extent}"
+                )
+            start %= extent
+        elif isinstance(part, slice) and part.step in (None, 1):
+            start, stop, _ = part.indices(extent)
+            count = max(stop - start, 0)
+            kept.append(count)
+        else:
+            return None
+        first = first * extent + start
+    if not keys:
+        return array
+    rest = shape[len(keys) :]
+    rows = _core.reshaped(array, (math.prod(shape[: len(keys)]), *rest))
+    # As in MXNet, one element has shape (1,).
+    return _core.reshaped(_core.rows(rows, first, first + count), (*kept, *rest) or (1,))
 
 
 def _takes_all(key: Any) -> bool:

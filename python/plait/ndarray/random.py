@@ -6,6 +6,7 @@ from typing import Any
 
 from .._dtype import DTypeLike
 from .._operators import operator_named
+from ..base import MXNetError
 from ..context import Context
 from ._call import call
 from ._functions import ShapeLike, empty
@@ -21,6 +22,8 @@ def uniform(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
     """Draws evenly from [low, high)."""
     return _draw("_random_uniform", shape, dtype, ctx, out, low=low, high=high)
@@ -33,6 +36,8 @@ def normal(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
     """Draws from the normal distribution of mean `loc` and standard deviation `scale`."""
     return _draw("_random_normal", shape, dtype, ctx, out, loc=loc, scale=scale)
@@ -50,6 +55,8 @@ def randint(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
+    *,
+    name: str | None = None,
 ) -> NDArray:
     """Draws whole numbers evenly from [low, high). They are int32 by default."""
     dtype = "int32" if dtype is None and out is None else dtype
@@ -64,6 +71,9 @@ def _draw(
     out: NDArray | None,
     **parameters: float,
 ) -> NDArray:
+    for key, value in parameters.items():
+        if isinstance(value, NDArray):
+            raise MXNetError(f"[{name}] {key} must be a number; an array is not supported")
     if out is None:
         out, shape = empty(1 if shape is None else shape, ctx, dtype), None
     call(operator_named(name), (), {"shape": shape, "dtype": dtype, "out": out, **parameters})

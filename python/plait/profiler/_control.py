@@ -61,6 +61,10 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
     """Writes the trace. With `finished`, also stops, and starts the next trace afresh."""
     global _running, _summarised
     _collect()
+    if not (_running or recording.spans or recording.readings) and os.path.exists(
+        _config["filename"]
+    ):
+        return  # A second call must not replace the trace with nothing.
     write_atomically(_config["filename"], _chrome.to_json(recording).encode())
     if recording.dropped:
         warnings.warn(f"the trace was full, and lacks {recording.dropped} events", stacklevel=2)

@@ -101,12 +101,12 @@ pow = power
 
 def maximum(left: Any, right: Any) -> Any:
     """The element-wise larger of two symbols or numbers."""
-    return _extreme("_maximum", max, left, right)
+    return _extreme("_Maximum", max, left, right)
 
 
 def minimum(left: Any, right: Any) -> Any:
     """The element-wise smaller of two symbols or numbers."""
-    return _extreme("_minimum", min, left, right)
+    return _extreme("_Minimum", min, left, right)
 
 
 def _extreme(name: str, of_numbers: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -116,4 +116,4 @@ def _extreme(name: str, of_numbers: Callable[[Any, Any], Any], left: Any, right:
         return of_numbers(left, right)
     if isinstance(right, Symbol):
         return left._apply(name, right)
-    return left._apply(f"{name}_scalar", scalar=right)
+    return left._apply(f"{name}Scalar", scalar=right)

@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Number
+from operator import index
 from typing import Any, TypeVar
 
 from .. import _core, executor
@@ -46,17 +47,18 @@ class Symbol(OperatorMethods):
     def __init__(self, handle: _core.Symbol) -> None:
         self._graph = handle
 
-    # Arithmetic between symbols needs equal shapes. The `broadcast_` operators do not.
+    # Arithmetic between symbols needs equal shapes. The `broadcast_` operators do not. Nodes are
+    # named after the alias that is used here, and programs look them up by MXNet's choice.
 
-    __add__ = __radd__ = _arithmetic("_plus", "_plus_scalar")
-    __sub__ = _arithmetic("_minus", "_minus_scalar")
-    __rsub__ = _arithmetic("_minus", "_rminus_scalar")
-    __mul__ = __rmul__ = _arithmetic("_mul", "_mul_scalar")
-    __truediv__ = _arithmetic("_div", "_div_scalar")
-    __rtruediv__ = _arithmetic("_div", "_rdiv_scalar")
-    __mod__ = _arithmetic("_mod", "_mod_scalar")
-    __rmod__ = _arithmetic("_mod", "_rmod_scalar")
-    __pow__ = _arithmetic("_power", "_power_scalar")
+    __add__ = __radd__ = _arithmetic("_plus", "_PlusScalar")
+    __sub__ = _arithmetic("_minus", "_MinusScalar")
+    __rsub__ = _arithmetic("_minus", "_RMinusScalar")
+    __mul__ = __rmul__ = _arithmetic("_mul", "_MulScalar")
+    __truediv__ = _arithmetic("_div", "_DivScalar")
+    __rtruediv__ = _arithmetic("_div", "_RDivScalar")
+    __mod__ = _arithmetic("_mod", "_ModScalar")
+    __rmod__ = _arithmetic("_mod", "_RModScalar")
+    __pow__ = _arithmetic("_power", "_PowerScalar")
     __rpow__ = _arithmetic("_power", "_rpower_scalar")
     __eq__ = _arithmetic("_equal", "_equal_scalar")
     __ne__ = _arithmetic("_not_equal", "_not_equal_scalar")
@@ -64,6 +66,9 @@ class Symbol(OperatorMethods):
     __ge__ = _arithmetic("_greater_equal", "_greater_equal_scalar")
     __lt__ = _arithmetic("_lesser", "_lesser_scalar")
     __le__ = _arithmetic("_lesser_equal", "_lesser_equal_scalar")
+
+    def __neg__(self) -> Any:
+        return self * -1.0
 
     def __hash__(self) -> int:
         return id(self)
@@ -132,13 +137,13 @@ class Symbol(OperatorMethods):
     def __iter__(self) -> Iterator[Symbol]:
         return (Symbol(self._graph.output(i)) for i in range(len(self)))
 
-    def __getitem__(self, index: int | str | slice) -> Symbol:
+    def __getitem__(self, key: int | str | slice) -> Symbol:
         names = self.list_outputs()
-        if isinstance(index, str):
-            if names.count(index) != 1:
-                raise ValueError(f"{names.count(index)} outputs are named {index!r}, of {names}")
-            index = names.index(index)
-        chosen = range(len(names))[index]
+        if isinstance(key, str):
+            if names.count(key) != 1:
+                raise ValueError(f"{names.count(key)} outputs are named {key!r}, of {names}")
+            key = names.index(key)
+        chosen = range(len(names))[key]
         if isinstance(chosen, int):
             return Symbol(self._graph.output(chosen))
         return Symbol(_core.Symbol.group([self._graph.output(i) for i in chosen]))
@@ -203,7 +208,7 @@ class Symbol(OperatorMethods):
         return tuple([NUMPY_TYPES.get(name or "") for name in group] for group in facts)
 
     def _infer_shapes(self, given: Mapping[str, Sequence[int]]) -> Facts[Shape | None]:
-        known = {name: [extent or -1 for extent in shape] for name, shape in given.items() if shape}
+        known = {name: [index(n) or -1 for n in shape] for name, shape in given.items() if shape}
         return self._grouped(*self._graph.infer_shapes(known))
 
     def _infer_types(self, given: Mapping[str, DTypeLike]) -> Facts[str | None]:
@@ -222,6 +227,9 @@ class Symbol(OperatorMethods):
         return [name for name, shape in shapes if shape is None or -1 in shape]
 
     def _by_name(self, args: Sequence[T | None], kwargs: Mapping[str, T | None]) -> dict[str, T]:
+        if unknown := kwargs.keys() - self.list_inputs():
+            known = ", ".join(self.list_inputs())
+            raise MXNetError(f"there is no variable {min(unknown)!r}; the symbol has {known}")
         names = self.list_arguments() if args else []
         if len(args) > len(names):
             raise ValueError(f"the symbol has the arguments {names}, got {len(args)} values")
@@ -306,11 +314,11 @@ class Symbol(OperatorMethods):
 
     # Files.
 
-    def tojson(self) -> str:
-        """The graph in MXNet's JSON format."""
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        """The graph in MXNet's JSON format. No graph here has casts to remove."""
         return self._graph.to_json()
 
-    def save(self, fname: FilePath) -> None:
+    def save(self, fname: FilePath, remove_amp_cast: bool = True) -> None:
         """Writes `tojson` to a file, replacing it atomically."""
         self._graph.save(os.fsencode(fname))
 
@@ -328,7 +336,9 @@ def _zero_for_unknown(shape: Shape | None) -> Shape:
 
 
 def _call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:
-    name = _managers.current.get(kwargs.pop("name", None), operator.name.lower())
+    name = _managers.current.get(
+        kwargs.pop("name", None), operator.name.removeprefix("_contrib_").lower()
+    )
     attr = dict(kwargs.pop("attr", None) or {})
     attr |= {key: _core.attr_text(kwargs.pop(key)) for key in list(kwargs) if _notes.is_note(key)}
     inputs, named, attrs = operator.sort_arguments(args, kwargs, Symbol)

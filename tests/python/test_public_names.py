@@ -1,0 +1,23 @@
+"""What is public stays public, so a name joins or leaves `public_names.txt` only on purpose."""
+
+import inspect
+from pathlib import Path
+
+import plait as mx
+
+
+def public_names(module, operators):
+    for name in module.__all__:
+        if name in operators:  # The operator table guards these.
+            continue
+        value = getattr(module, name)
+        yield f"{module.__name__}.{name}"
+        if inspect.ismodule(value) and value.__name__ == f"{module.__name__}.{name}":
+            yield from public_names(value, operators)
+
+
+def test_the_public_names_are_the_listed_ones():
+    operators = {name.removeprefix("_contrib_") for name in mx._core.operator_names()}
+    operators -= {"normal", "uniform"}  # `random` has functions of these names too.
+    listed = Path(__file__).with_name("public_names.txt").read_text().split()
+    assert sorted(public_names(mx, operators)) == listed
