@@ -9,6 +9,7 @@
 #include "engine/factory.h"
 #include "engine/scheduler.h"
 #include "engine/service_threads.h"
+#include "engine/stall_detector.h"
 #include "engine/trace.h"
 #include "engine/tracker.h"
 #include "engine/wait_hooks.h"
@@ -20,30 +21,8 @@ namespace {
 using namespace detail;  // NOLINT(google-build-using-namespace)
 
 thread_local Task* current_task = nullptr;
-
-/// Notices, from a waiting thread, that no task can run until something outside the engine acts.
-class StallDetector {
- public:
-  /// A task that waits for its callback counts as progress only if `trusts_callbacks`.
-  StallDetector(Tracker& tracker, bool trusts_callbacks)
-      : tracker_(tracker), trusts_callbacks_(trusts_callbacks) {}
-
-  /// Call on each heartbeat. One look can miss work that is changing hands, so it takes two.
-  bool IsStalled() {
-    const int64_t ended = tracker_.ended().tasks;
-    const bool active = tracker_.AnyPending([&](const Task& task) {
-      const Task::Stage stage = task.stage;
-      if (stage == Task::kAwaitingCallback) return trusts_callbacks_;
-      return stage == Task::kLive && task.blockers == 0;
-    });
-    return std::exchange(quiet_at_, active ? -1 : ended) == tracker_.ended().tasks && !active;
-  }
-
- private:
-  Tracker& tracker_;
-  const bool trusts_callbacks_;
-  int64_t quiet_at_ = -1;
-};
+/// The task that holds this thread's place while it waits in `Run`.
+thread_local Task* held_place = nullptr;
 
 class ThreadedEngine final : public Engine {
  public:
@@ -63,9 +42,7 @@ class ThreadedEngine final : public Engine {
 
   void Run(FunctionRef<void()> fn, Vars reads, Vars writes) override {
     RequireMayWait();
-    const auto [task, ready] =
-        tracker_.Push(Task::kCaller, {}, {reads, writes, {}}, {}, current_task);
-    if (!ready) AwaitTurn(*task);
+    Task* const task = AwaitTurn({reads, writes, {}});
     Ending ending = failures_.Foresee(Tracker::InputHealth(*task));
     std::exception_ptr error = failures_.Report(ending.health);
     if (error) {
@@ -172,6 +149,7 @@ class ThreadedEngine final : public Engine {
   // The pusher may itself hold the callback that everything waits for. So if nothing else is left
   // to happen, it may go on, until some task ends.
   void AwaitRoom(WaitingRoom& room) {
+    GiveUpPlace();
     StallDetector detector(tracker_, /*trusts_callbacks=*/false);
     room.WaitUntil([&](bool beat) {
       if (forks_ > 0) return false;
@@ -295,17 +273,33 @@ class ThreadedEngine final : public Engine {
     });
   }
 
-  void AwaitTurn(Task& task) {
-    try {
-      Await([&](bool) { return task.settled.load(); });
-    } catch (...) {
-      if (task.settled.exchange(true)) Dispatch(End(task, {Ending::kWithdrawn, {}}));
-      throw;
+  Task* AwaitTurn(const VarLists& vars) {
+    GiveUpPlace();
+    for (;;) {
+      const auto [task, ready] = tracker_.Push(Task::kCaller, {}, vars, {}, current_task);
+      if (ready) return task;
+      held_place = task;
+      try {
+        Await([](bool) { return held_place == nullptr || held_place->settled; });
+      } catch (...) {
+        GiveUpPlace();
+        throw;
+      }
+      if (held_place != nullptr) return std::exchange(held_place, nullptr);
     }
+  }
+
+  // A signal handler that runs during a wait may wait in its turn, for work behind this thread's
+  // place. So every wait gives that up first, and the outer one queues again.
+  void GiveUpPlace() {
+    Task* const task = std::exchange(held_place, nullptr);
+    if (task != nullptr && task->settled.exchange(true))
+      Dispatch(End(*task, {Ending::kWithdrawn, {}}));
   }
 
   // While other threads keep pushing, the backlog may never empty: hence the slower test.
   void AwaitAll() {
+    GiveUpPlace();
     const auto last = static_cast<uint64_t>(tracker_.pushed().tasks);
     const auto is_earlier = [&](const Task& task) { return task.ancestor <= last; };
     Await([&](bool beat) {
@@ -323,6 +317,7 @@ class ThreadedEngine final : public Engine {
   // The life of the process.
 
   void BeforeFork() override {
+    GiveUpPlace();
     ++forks_;
     // A task that forks cannot wait for itself, nor can a thread wait for a callback that it holds.
     bool may_leave_work = current_task != nullptr;

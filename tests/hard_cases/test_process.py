@@ -93,6 +93,19 @@ def test_threads_that_compute_and_start_processes_never_hang(engine):
     run_child(SQUARE, code, MXNET_ENGINE_TYPE=engine)
 
 
+@pytest.mark.parametrize("handler", ["mx.nd.waitall()", "w.__iadd__(0).asnumpy()"])
+def test_a_signal_handler_may_wait_while_the_program_waits(handler):
+    code = f"""
+        import signal
+        w = mx.nd.zeros(3)
+        mx.engine.push(lambda w: (time.sleep(0.5), w.__iadd__(1)), writes=[w])
+        signal.signal(signal.SIGALRM, lambda *_: ({handler}, print("handled")))
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        print(w.asnumpy())
+    """
+    assert run_child(code, timeout=20) == "handled\n[1. 1. 1.]"
+
+
 @pytest.mark.parametrize(
     "wait", ["result.asnumpy()", "mx.nd.waitall()", "[result[0, 0] + 1 for _ in range(10**6)]"]
 )
