@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
 #include <new>
 #include <type_traits>
@@ -26,7 +27,10 @@ class SmallVector {
   }
   SmallVector(const SmallVector& other) { append(other.begin(), other.end()); }
   SmallVector(SmallVector&& other) noexcept { TakeFrom(other); }
-  ~SmallVector() { Reset(); }
+  ~SmallVector() {
+    std::destroy(begin(), end());
+    if (!is_inline()) std::allocator<T>().deallocate(data_, capacity_);
+  }
 
   SmallVector& operator=(const SmallVector& other) {
     if (this != &other) {
@@ -59,15 +63,22 @@ class SmallVector {
   void reserve(size_t capacity) {
     if (capacity > capacity_) Grow(capacity);
   }
-  void push_back(T item) {
-    reserve(size_ + 1);
-    new (data_ + size_++) T(std::move(item));
+  void push_back(T item) { emplace_back(std::move(item)); }
+  /// Builds the item in place. `args` must not refer to this vector's items.
+  template <typename... Args>
+  void emplace_back(Args&&... args) {
+    const uint32_t size = size_;
+    reserve(size + 1);
+    new (data_ + size) T(std::forward<Args>(args)...);
+    size_ = size + 1;
   }
   void pop_back() { data_[--size_].~T(); }
   template <typename Iterator>
   void append(Iterator first, Iterator last) {
-    reserve(size_ + std::distance(first, last));
-    for (; first != last; ++first) new (data_ + size_++) T(*first);
+    const size_t size = size_ + std::distance(first, last);
+    reserve(size);
+    for (T* to = end(); first != last; ++first) new (to++) T(*first);
+    size_ = size;
   }
   void resize(size_t size, const T& value = T()) {
     while (size_ > size) pop_back();
@@ -85,6 +96,7 @@ class SmallVector {
 
  private:
   T* buffer() { return reinterpret_cast<T*>(buffer_); }
+  bool is_inline() const { return capacity_ == kInline; }
 
   [[gnu::noinline]] void Grow(size_t wanted) {
     const size_t size = size_;
@@ -98,15 +110,13 @@ class SmallVector {
   }
 
   void Reset() {
-    clear();
-    if (data_ != buffer()) std::allocator<T>().deallocate(data_, capacity_);
-    data_ = buffer();
-    capacity_ = kInline;
+    this->~SmallVector();
+    new (this) SmallVector();
   }
 
   void TakeFrom(SmallVector& other) {
-    if (other.data_ == other.buffer()) {
-      for (T& item : other) new (data_ + size_++) T(std::move(item));
+    if (other.is_inline()) {
+      append(std::make_move_iterator(other.begin()), std::make_move_iterator(other.end()));
       other.clear();
     } else {
       data_ = std::exchange(other.data_, other.buffer());

@@ -11,7 +11,7 @@ endif()
 # -O3 takes longer to compile, and the loops that matter are vectorised by hand.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
-add_compile_options(-Wall -Wextra -fno-math-errno -fno-semantic-interposition
+add_compile_options(-Wall -Wextra -fno-math-errno -fno-plt -fno-semantic-interposition
                     $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>
                     $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
 

@@ -19,13 +19,13 @@ void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span
   SmallVector<Shape, 5> in_shapes;
   SmallVector<DType, 8> in_types;
   for (const NDArray& input : inputs) {
-    in_shapes.push_back(input.shape());
+    in_shapes.emplace_back(input.shape());
     in_types.push_back(input.dtype());
   }
   SmallVector<Shape, 3> out_shapes;
   SmallVector<DType, 8> out_types;
   for (const NDArray& output : outputs) {
-    out_shapes.push_back(output ? output.shape() : Shape::Unknown());
+    output ? out_shapes.emplace_back(output.shape()) : out_shapes.push_back(Shape::Unknown());
     out_types.push_back(output ? output.dtype() : DType::kUnknown);
   }
 

@@ -12,6 +12,7 @@ int64_t ExtentFromEnd(const Shape& shape, int back) {
 }  // namespace
 
 Shape BroadcastShape(const Shape& a, const Shape& b) {
+  if (a == b) return a;
   Shape result;
   for (int back = std::max(a.rank(), b.rank()) - 1; back >= 0; --back) {
     const int64_t m = ExtentFromEnd(a, back);

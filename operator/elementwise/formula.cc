@@ -1,10 +1,20 @@
 #include "operator/elementwise/formula.h"
 
+#include <map>
+
 #include "base/parallel.h"
 #include "operator/broadcast.h"
 #include "operator/cpu/simd.h"
 
 namespace plait::op {
+
+namespace {
+
+size_t RowOf(int64_t simd_target) {
+  return simd_target == HWY_AVX3 ? 2 : simd_target == HWY_AVX2 ? 1 : 0;
+}
+
+}  // namespace
 
 Formula& Formula::Named(const std::string& name) {
   static auto* formulas = new std::map<std::string, Formula>();
@@ -12,11 +22,11 @@ Formula& Formula::Named(const std::string& name) {
 }
 
 void Formula::AddLoop(int64_t simd_target, DType dtype, MapLoop loop) {
-  loops_[{simd_target, dtype}] = loop;
+  loops_[RowOf(simd_target)].at(static_cast<size_t>(dtype)) = loop;
 }
 
 MapLoop Formula::LoopFor(DType dtype) const {
-  return loops_.at({Contains(kReals, dtype) ? SimdTarget() : HWY_STATIC_TARGET, dtype});
+  return loops_[Contains(kReals, dtype) ? RowOf(SimdTarget()) : 0].at(static_cast<size_t>(dtype));
 }
 
 void Formula::Map(const Tensor& x, const Tensor& y) const {
@@ -30,11 +40,14 @@ void Formula::Map(const Tensor& x, const Tensor& y) const {
 void Formula::Map(const Tensor& a, const Tensor& b, const Tensor& y) const {
   const MapLoop loop = LoopFor(y.dtype);
   const int64_t width = SizeOf(y.dtype);
+  const int64_t size = y.size();
+  if (size <= kGrain && a.size() == size && b.size() == size)
+    return loop(a.address, b.address, y.address, size, Repeated::kNeither);
   const BroadcastWalk walk(a.shape, b.shape, y.shape);
   const Repeated repeated = walk.a_strides[0] == 0   ? Repeated::kLeft
                             : walk.b_strides[0] == 0 ? Repeated::kRight
                                                      : Repeated::kNeither;
-  ParallelFor(y.size(), kGrain, [&](int64_t first, int64_t last) {
+  ParallelFor(size, kGrain, [&](int64_t first, int64_t last) {
     while (first < last) {
       int64_t a_at = 0;
       int64_t b_at = 0;

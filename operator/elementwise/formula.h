@@ -3,8 +3,8 @@
 // An element-wise operator is a formula, in `unary_formulas.h` or `binary_formulas.h`. This is
 // what becomes of one: a loop for each dtype and instruction set, and the operators that run it.
 
+#include <array>
 #include <cstdint>
-#include <map>
 #include <string>
 
 #include "operator/gradient.h"
@@ -38,7 +38,8 @@ class Formula {
  private:
   MapLoop LoopFor(DType dtype) const;
 
-  std::map<std::pair<int64_t, DType>, MapLoop> loops_;
+  // By instruction set, then by dtype code.
+  std::array<std::array<MapLoop, 8>, 3> loops_{};
 };
 
 /// The operators that one binary formula gives. Each is a name and its aliases, with spaces
