@@ -13,6 +13,7 @@ constexpr auto kAcquire = std::memory_order_acquire;
 
 // Collecting ended tasks takes a cache line from the workers, so it is done for many at once.
 constexpr int kPushesPerCollection = 64;
+constexpr int kReadersPrefetched = 4;
 
 Access written_mark;
 Access* const kWritten = &written_mark;
@@ -33,7 +34,11 @@ void Leave(Value& value, TaskList& ready) {
 }
 
 void Publish(Value& value, TaskList& ready) {
-  for (Access* reader = value.waiting_readers.exchange(kWritten); reader != nullptr;) {
+  Access* reader = value.waiting_readers.exchange(kWritten);
+  const Access* ahead = reader;
+  for (int i = 0; i < kReadersPrefetched && ahead != nullptr; ++i, ahead = ahead->next_reader)
+    Prefetch(ahead->task);
+  while (reader != nullptr) {
     // Once unblocked, the reader may end and be reused on another thread.
     Unblock(std::exchange(reader, reader->next_reader)->task, ready);
   }

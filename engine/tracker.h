@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/prefetch.h"
 #include "engine/task.h"
 
 namespace plait::detail {
@@ -58,6 +59,8 @@ class Tracker {
   static Health InputHealth(const Task& task) {
     Health health;
     for (const Access& access : task.accesses) {
+      Prefetch(access.before);
+      if ((access.use & kWrite) != 0 && access.after != nullptr) Prefetch(access.after);
       if ((access.use & kRead) != 0) health.Absorb(access.before->health);
     }
     return health;
