@@ -111,7 +111,8 @@ def test_a_signal_handler_may_wait_while_the_program_waits(handler):
 )
 def test_ctrl_c_ends_a_wait_within_a_second_and_the_engine_goes_on(wait):
     code = f"""
-        import multiprocessing
+        import multiprocessing, signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have it ignored.
         forking = multiprocessing.get_context("fork")
         loader = forking.Process(target=time.sleep, args=(60,), daemon=True)
         loader.start()
