@@ -7,7 +7,6 @@ project(plait VERSION ${version} LANGUAGES CXX)
 option(PLAIT_ENGINE_ONLY "Build only the engine, which needs only oneTBB" OFF)
 option(PLAIT_PYTHON "Build the Python module" ON)
 option(PLAIT_TESTS "Build the C++ tests" OFF)
-option(PLAIT_WERROR "Treat warnings as errors" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as in -fsanitize=")
 
 include(cmake/Toolchain.cmake)

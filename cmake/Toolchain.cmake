@@ -12,8 +12,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 add_compile_options(-Wall -Wextra -fno-math-errno -fno-plt -fno-semantic-interposition
-                    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>
-                    $<$<BOOL:${PLAIT_WERROR}>:-Werror>)
+                    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
 
 if(PLAIT_SANITIZE)
   add_compile_options(-fsanitize=${PLAIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
