@@ -82,6 +82,16 @@ constexpr decltype(auto) Dispatch(DType dtype, Body&& body) {
   Fail("the dtype must be ", kSet, ", got ", dtype);
 }
 
+/// Calls `body` with the `TypeTag` of the unsigned integer of `width` bytes. A kernel that only
+/// moves elements is then compiled four times, not once for each dtype.
+template <typename Body>
+void DispatchWidth(int64_t width, Body body) {
+  if (width == 1) return body(TypeTag<uint8_t>{});
+  if (width == 2) return body(TypeTag<uint16_t>{});
+  if (width == 4) return body(TypeTag<uint32_t>{});
+  body(TypeTag<uint64_t>{});
+}
+
 constexpr int64_t SizeOf(DType dtype) {
   return Dispatch<kAllTypes>(dtype, [](auto tag) -> int64_t { return sizeof(PLAIT_TYPE(tag)); });
 }

@@ -1,4 +1,5 @@
-# libplait_cuda.so, the GPU back end: every .cu file, and every source in a folder named cuda.
+# libplait_cuda.so, the GPU back end: every .cu and .dual.cc file, and every source in a folder
+# named cuda.
 #
 # It is built and installed with the rest if PLAIT_CUDA is ON, or is AUTO and the machine has a GPU
 # and the parts. PLAIT_CUDA_TESTS alone only defines the target plait_cuda.
@@ -50,13 +51,21 @@ list(APPEND cuda_includes ${PROJECT_BINARY_DIR}/generated)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS base/*.cc operator/*.cc operator/*.cu)
 list(FILTER cuda_sources INCLUDE REGEX "\\.cu$|/cuda/[^/]+$")
+# A source has one language in a folder's targets, so nvcc gets each dual one through a wrapper.
+file(GLOB_RECURSE dual_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} operator/*.dual.cc)
+foreach(source IN LISTS dual_sources)
+  set(wrapper ${PROJECT_BINARY_DIR}/generated/${source}.cu)
+  file(CONFIGURE OUTPUT ${wrapper} CONTENT "#define PLAIT_GPU_SIDE\n#include \"${source}\"\n")
+  list(APPEND cuda_sources ${wrapper})
+endforeach()
 add_library(plait_cuda MODULE ${cuda_sources})
 target_include_directories(plait_cuda SYSTEM PRIVATE ${cuda_includes})
 target_link_libraries(plait_cuda PRIVATE plait plait_dmlc Threads::Threads ${CMAKE_DL_LIBS}
                                          ${cuda_libraries})
 target_compile_options(plait_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr
                                                                      --extended-lambda>)
-target_link_options(plait_cuda PRIVATE LINKER:--no-undefined)
+# The two sides of a dual source define functions of the same names, and each must call its own.
+target_link_options(plait_cuda PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # NVIDIA's packages beside Plait's come first: a PyTorch there loads those, and a process has one.
 set(places $ORIGIN $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib ${cuda_folders})

@@ -90,8 +90,8 @@ void KernelTask::Push(const TaskUses& uses, RandomKey key, bool arrays_are_held,
 }
 
 void KernelTask::PushToGpu(const TaskUses& uses, TaskOptions options, ScratchMeter meter) && {
-  // The one waits for its shape, and the other, in its first run, may tune.
-  options.cheap = !operation_->op().has_dynamic_shape && !meter;
+  // A metered kernel is in its first run, and may tune.
+  options.cheap = !operation_->op().waits_for_gpu() && !meter;
   auto issue = [task = std::move(*this), meter = std::move(meter),
                 scratch = std::vector<Buffer>()](Timeline& timeline) mutable {
     task.ForEachTouched([&](const NDArray& array) { array.UseOn(timeline); });

@@ -19,6 +19,12 @@ struct RandomKey {
   uint64_t call = 0;
 };
 
+/// The bounds of a loop over pairs.
+struct LoopBounds {
+  int64_t rows;
+  int64_t columns;
+};
+
 /// Where a kernel gets memory. The operator layer owns none.
 class KernelMemory {
  public:
@@ -27,7 +33,7 @@ class KernelMemory {
   virtual void* Scratch(int64_t bytes) = 0;
   /// Gives an output of an operator with `DynamicShape` its shape, and returns its elements.
   virtual void* AllocateOutput(int index, const Shape& shape) = 0;
-  /// For such an operator on a GPU: waits for the kernel's work so far, and copies a result of it.
+  /// For such an operator on a GPU: waits for the stream's work so far, and copies a result of it.
   virtual void Fetch(void* to_host, const void* from, int64_t bytes) = 0;
 
  protected:

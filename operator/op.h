@@ -44,6 +44,8 @@ struct Port {
   bool is_list = false;
   /// The `__init__` attribute of a variable that is made for this input.
   std::string initializer{};
+  /// In a list of groups, the arrays of each group. They are numbered by group.
+  std::vector<Port> members{};
 
   bool is_state() const { return use == kState || use == kTrainingState; }
 };
@@ -68,6 +70,8 @@ struct Op : std::enable_shared_from_this<Op> {
   std::vector<AttrInfo> DescribeAttrs() const;
   /// Fails if the registration is incomplete, or uses a name twice.
   void Validate() const;
+  /// Whether a call on a GPU blocks its thread, and so cannot be captured.
+  bool waits_for_gpu() const { return has_dynamic_shape || runs_on_host; }
 
   std::string name;
   std::string doc;
@@ -105,6 +109,7 @@ struct Op : std::enable_shared_from_this<Op> {
   KernelTraits cpu_traits = kPlainKernel;
   Rule<void, const KernelCall&> gpu_kernel;
   KernelTraits gpu_traits = kPlainKernel;
+  bool runs_on_host = false;
   /// In place of the others: a kernel that takes arrays, which the layer above defines and runs.
   std::shared_ptr<const ArrayKernel> array_kernel;
 

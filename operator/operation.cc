@@ -28,7 +28,10 @@ std::vector<const Port*> Expand(const std::vector<Port>& ports, const void* para
   for (const Port& port : ports) {
     const int count = port.count ? port.count(params) : 1;
     PLAIT_CHECK(count <= kLongestList, "a list of ", count, " arrays is too long");
-    expanded.insert(expanded.end(), count, &port);
+    if (port.members.empty()) expanded.insert(expanded.end(), count, &port);
+    for (int group = 0; group < count; ++group) {
+      for (const Port& member : port.members) expanded.push_back(&member);
+    }
   }
   return expanded;
 }
@@ -99,7 +102,13 @@ void Operation::ParseParams() {
 }
 
 std::string Operation::InputName(int index) const {
-  return input(index).is_list ? StrCat("arg", PlaceInList(inputs_, index)) : input(index).name;
+  const Port& port = input(index);
+  for (const Port& list : op_.inputs) {
+    const auto is_it = [&](const Port& member) { return &member == &port; };
+    if (std::none_of(list.members.begin(), list.members.end(), is_it)) continue;
+    return StrCat(port.name, "_", PlaceInList(inputs_, index) / list.members.size());
+  }
+  return port.is_list ? StrCat("arg", PlaceInList(inputs_, index)) : port.name;
 }
 
 std::string Operation::OutputName(int index) const {

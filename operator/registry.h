@@ -11,9 +11,16 @@
 #include "operator/op.h"
 #include "operator/params.h"
 
+#ifdef PLAIT_GPU_SIDE
+#include "operator/cuda/op_builder.h"
+#define PLAIT_OP_BUILDER ::plait::GpuOpBuilder
+#else
+#define PLAIT_OP_BUILDER ::plait::OpBuilder
+#endif
+
 /// Starts the registration of operator `name`, whose parameters are the struct `Params`.
 #define PLAIT_OP(name, Params) \
-  [[maybe_unused]] static const auto registered_##name = ::plait::OpBuilder<Params>(#name)
+  [[maybe_unused]] static const auto registered_##name = PLAIT_OP_BUILDER<Params>(#name)
 
 namespace plait {
 
@@ -59,6 +66,13 @@ class OpBuilder {
     const auto count = [](const auto& params) { return params.num_args; };
     op_->inputs.push_back({name, doc, use, Erase(count), /*is_list=*/true});
     return Set(op_->list_length_attr, "num_args");
+  }
+  /// `count(params)` groups of inputs, each of `members` in turn. `{"mom", doc, Port::kState}` is
+  /// one.
+  template <typename F>
+  OpBuilder& InputGroups(const char* name, const char* doc, std::vector<Port> members, F count) {
+    op_->inputs.push_back({name, doc, Port::kValue, Erase(count), true, {}, std::move(members)});
+    return *this;
   }
   /// How a variable made for the last input starts out, as in `["one", {}]`.
   OpBuilder& StartsAs(const char* initializer) {
@@ -190,6 +204,18 @@ class OpBuilder {
   template <typename F>
   OpBuilder& Portable(F kernel, KernelTraits traits = kPlainKernel) {
     return Cpu(kernel, traits).Set(op_->gpu_kernel, op_->cpu_kernel).Set(op_->gpu_traits, traits);
+  }
+
+  /// One kernel, compiled for each device, in a dual source: see `operator/for_each.h`.
+  template <typename F>
+  OpBuilder& Dual(F kernel, KernelTraits traits = kPlainKernel) {
+    return Cpu(kernel, traits);
+  }
+  /// A plain CPU kernel that serves a GPU too, on copies. That waits for the GPU and ends a
+  /// captured segment, so it is for work that is serial by nature.
+  template <typename F>
+  OpBuilder& OnHost(F kernel) {
+    return Cpu(kernel).Set(op_->runs_on_host, true);
   }
 
  private:

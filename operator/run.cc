@@ -1,6 +1,7 @@
 // Stands between callers, who may ask for anything, and kernels, which may be plain.
 
 #include "base/function_ref.h"
+#include "operator/host_mirror.h"
 #include "operator/operation.h"
 #include "operator/primitives.h"
 
@@ -101,11 +102,15 @@ class KernelAdapter {
 }  // namespace
 
 void Operation::Run(const KernelCall& call) const {
-  const auto& chosen = call.stream != nullptr ? op_.gpu_kernel : op_.cpu_kernel;
+  const bool mirrors = call.stream != nullptr && op_.runs_on_host;
+  const auto& chosen = call.stream != nullptr && !mirrors ? op_.gpu_kernel : op_.cpu_kernel;
   PLAIT_CHECK(chosen, "the operator has no GPU kernel; copy its inputs to the CPU to run it");
   const KernelAdapter adapter(*this, call);
   if (!adapter.HasEffect()) return;
-  const auto kernel = [&](const KernelCall& k) { chosen(params_.get(), k); };
+  const auto direct = [&](const KernelCall& k) { chosen(params_.get(), k); };
+  const auto kernel = [&](const KernelCall& k) {
+    mirrors ? RunOnHostMirror(*this, k, direct) : direct(k);
+  };
   adapter.NeedsStandIns() ? adapter.RunOnStandIns(kernel) : kernel(call);
 }
 

@@ -1,4 +1,7 @@
-"""Runs clang-tidy on each file of a compilation database that has changed since it last passed."""
+"""Runs clang-tidy on each file of a compilation database that has changed since it last passed.
+
+Arguments after the database limit it to those files.
+"""
 
 import hashlib
 import json
@@ -29,7 +32,7 @@ def fingerprint(source: str, flags: list[str]) -> str:
     """Changes with the source, any header of ours that it includes, the flags or the checks."""
     rule = subprocess.check_output(["c++", "-MM", *flags, source], text=True)
     inputs = shlex.split(rule.replace("\\\n", " "))[1:]
-    digest = hashlib.sha256(" ".join(flags).encode())
+    digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for path in (*inputs, ROOT / ".clang-tidy"):
         digest.update(Path(path).read_bytes())
     return digest.hexdigest()
@@ -53,6 +56,8 @@ def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     database = json.loads(Path(sys.argv[1]).read_text())
     entries = {entry["file"]: entry for entry in database if entry["file"].endswith(".cc")}
+    if chosen := {str(Path(name).resolve()) for name in sys.argv[2:]}:
+        entries = {name: entry for name, entry in entries.items() if name in chosen}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failed = list(pool.map(check, entries.values())).count(False)
     print(f"clang-tidy: {failed} of {len(entries)} files have findings")

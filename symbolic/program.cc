@@ -231,7 +231,8 @@ void Program::Schedule(std::pair<int, int> steps, Pass pass, GpuSchedule::Builde
   for (int place = steps.first; place < steps.second; ++place) {
     const Graph::Step& step = graph_.steps[place];
     if (step.is_cached || !HasEffect(step, pass)) continue;
-    if (step.operation->op().array_kernel || plan_.homes[step.outputs[0]].is_dynamic) {
+    const Op& op = step.operation->op();
+    if (op.array_kernel || op.waits_for_gpu() || plan_.homes[step.outputs[0]].is_dynamic) {
       builder.AddLoneStep(place);
       continue;
     }

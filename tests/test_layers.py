@@ -58,4 +58,5 @@ def test_only_the_gpu_library_includes_cuda():
     found = [pair for folder in [*MAY_USE, "python"] for pair in includes(folder)]
     users = {path for path, header in found if needs_cuda(header)}
     assert users
-    assert [path for path in users if not is_for_gpu(path)] == []
+    switches = {Path("operator/for_each.h"), Path("operator/registry.h")}  # On PLAIT_GPU_SIDE.
+    assert {path for path in users if not is_for_gpu(path)} == switches

@@ -81,14 +81,4 @@ void ForEachPack(Stream& stream, int64_t count, bool aligned, const Body& body) 
   ForEach(stream, count - packs * (kLanes - 1), PackTurn<kLanes, Body>{packs, body});
 }
 
-/// Calls `body` with the `TypeTag` of the unsigned integer of `width` bytes. A kernel that only
-/// moves elements is then compiled four times, not once for each dtype.
-template <typename Body>
-void DispatchWidth(int64_t width, Body body) {
-  if (width == 1) return body(TypeTag<uint8_t>{});
-  if (width == 2) return body(TypeTag<uint16_t>{});
-  if (width == 4) return body(TypeTag<uint32_t>{});
-  body(TypeTag<uint64_t>{});
-}
-
 }  // namespace plait::cuda

@@ -66,9 +66,8 @@ void BooleanMaskGpu(const MaskFields& p, const KernelCall& k) {
   void* y = k.memory->AllocateOutput(0, WithExtent(x.shape, axis, count));
   if (x.size() == 0) return;
   const Places places(kept_before, SplitAt(x.shape, axis), count);
-  cuda::DispatchWidth(SizeOf(x.dtype), [&](auto tag) {
-    Gather(*k.stream, x, places, static_cast<PLAIT_TYPE(tag)*>(y));
-  });
+  DispatchWidth(SizeOf(x.dtype),
+                [&](auto tag) { Gather(*k.stream, x, places, static_cast<PLAIT_TYPE(tag)*>(y)); });
 }
 PLAIT_GPU_KERNEL(_contrib_boolean_mask, MaskFields, BooleanMaskGpu, kTakesHalves);
 
@@ -83,9 +82,8 @@ void BooleanMaskGradGpu(const MaskFields& p, const KernelCall& k) {
       "the mask selects along axis ", axis, " of the shape ", dx.shape, ", but the gradient has ",
       dy.shape);
   const Places places(CountKept(k, k.in[1]), SplitAt(dx.shape, axis), dy.shape[axis]);
-  cuda::DispatchWidth(SizeOf(dx.dtype), [&](auto tag) {
-    Scatter(*k.stream, dy.data<PLAIT_TYPE(tag)>(), places, dx);
-  });
+  DispatchWidth(SizeOf(dx.dtype),
+                [&](auto tag) { Scatter(*k.stream, dy.data<PLAIT_TYPE(tag)>(), places, dx); });
 }
 PLAIT_GPU_KERNEL(_boolean_mask_grad, MaskFields, BooleanMaskGradGpu, kTakesHalves);
 

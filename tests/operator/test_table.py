@@ -9,7 +9,7 @@ import pytest
 import plait as mx
 from support import operator_calls
 from support.operator_calls import call_imperative, call_symbolic
-from support.operator_cases import Whole, all_cases
+from support.operator_cases import Whole, all_cases, varied_cases
 from support.peers import run_in_peer
 
 FLOATS = ["float16", "float32", "float64"]
@@ -91,7 +91,7 @@ def test_every_operator_has_a_row():
     assert canonical(mx._core.operator_names()) - covered == set()
 
 
-@rows(CASES + EMPTY_CASES)
+@rows(CASES + EMPTY_CASES + varied_cases(1))
 def test_values_match_numpy(case):
     for dtype in FLOATS + INTEGERS * case.integers:
         inputs = case.draw(dtype)
@@ -228,7 +228,7 @@ def test_the_gpu_agrees_with_the_cpu(case):
 
 RUN_TABLE = """
 import json
-for row, (op, attrs, train, num_inputs, num_heads) in enumerate(json.loads(str(table))):
+for row, op, attrs, train, num_inputs, num_heads in json.loads(str(table)):
     inputs = [globals()[f"x_{row}_{i}"] for i in range(num_inputs)]
     heads = [globals()[f"dy_{row}_{i}"] for i in range(num_heads)] or None
     try:
@@ -243,17 +243,21 @@ for row, (op, attrs, train, num_inputs, num_heads) in enumerate(json.loads(str(t
         out.update({f"{row}_{kind}_{i}": x for i, x in enumerate(arrays) if x is not None})
 """
 
-PEER_CASES = [case for case in CASES if not case.unlike_mxnet]
+PEER_CASES = [case for case in CASES + varied_cases(4) if not case.unlike_mxnet]
 
 
 @pytest.fixture(scope="module")
-def mxnet_results():
+def mxnet_results(request):
+    """MXNet's answers for the selected rows, from one process."""
     table, arrays = [], {}
-    for row, case in enumerate(PEER_CASES):
+    for item in request.session.items:
+        if "mxnet_results" not in item.fixturenames or item.module is not request.module:
+            continue
+        row, case = item.callspec.params["row"], item.callspec.params["case"]
         inputs = case.draw("float32")
         heads = draw_heads(case, inputs) if has_gradient(case) else []
         attrs = {key: str(value) for key, value in case.attrs.items()}
-        table.append([case.op, attrs, case.train, len(inputs), len(heads)])
+        table.append([row, case.op, attrs, case.train, len(inputs), len(heads)])
         arrays |= {f"x_{row}_{i}": x for i, x in enumerate(inputs)}
         arrays |= {f"dy_{row}_{i}": dy for i, dy in enumerate(heads)}
     snippet = inspect.getsource(operator_calls) + RUN_TABLE

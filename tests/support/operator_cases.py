@@ -118,6 +118,20 @@ class Case:
 
 
 @functools.cache
-def all_cases() -> list[Case]:
+def _files() -> dict[str, dict]:
     folder = Path(__file__).resolve().parents[1] / "operator" / "cases"
-    return [case for file in sorted(folder.glob("*.py")) for case in runpy.run_path(file)["CASES"]]
+    return {file.stem: runpy.run_path(file) for file in sorted(folder.glob("*.py"))}
+
+
+def all_cases() -> list[Case]:
+    return [case for file in _files().values() for case in file["CASES"]]
+
+
+def varied_cases(rounds: int) -> list[Case]:
+    """The rows of seeded random shapes and attributes that each file's `vary(rng)` yields."""
+    return [
+        case
+        for name, file in _files().items()
+        for seed in range(rounds if "vary" in file else 0)
+        for case in file["vary"](np.random.default_rng([zlib.crc32(name.encode()), seed]))
+    ]

@@ -1,0 +1,52 @@
+#pragma once
+
+// Loops whose body is written once, for the CPU and the GPU.
+//
+// A source named *.dual.cc is compiled twice: into the core library, where these loops run on the
+// CPU's threads, and by nvcc into the GPU back end, where they launch kernels. Its registrations
+// end in `.Dual(kernel)`. Only such a source may include this header.
+
+#include <cstdint>
+
+#include "operator/registry.h"
+
+#ifdef PLAIT_GPU_SIDE
+#include "operator/cuda/for_each.cuh"
+#else
+#include "operator/cpu/for_each.h"
+#endif
+
+// Each side defines:
+//
+//   PLAIT_BODY
+//     Opens a loop's body: `PLAIT_BODY(int64_t i) { y[i] = x[i]; }`. It captures by value, and may
+//     use only numbers, pointers to elements, plain structs and `PLAIT_HOST_DEVICE` functions.
+//     nvcc allows no body inside a generic lambda, or in a function whose return type is deduced.
+//
+//   ForEach(k, count, body, work = 1)
+//     `body(i)` for each i below `count`, in any order. `work` is about how many elements one call
+//     touches, and decides how the CPU's threads share the calls.
+//
+//   ForEach(k, {rows, columns}, body, work = 1)
+//     `body(row, column)` for each pair. On the CPU the columns are an inner loop, which the
+//     compiler can vectorise, and from which it can lift what depends on the row alone.
+//
+//   Scatter(k, {rows, columns}, body, work = 1) and AddTo(sum, term)
+//     The same, for a body whose calls add to the same places with `AddTo`. Two rows must have no
+//     place in common. The CPU runs each row in order on one thread, so its sums have the same bits
+//     at every thread count. A GPU adds atomically, in no fixed order, and only 32 and 64 bits.
+
+/// The kernel that calls `Function<T>(params, k)`, where `T` is the element type of `tensor`, such
+/// as `out[0]`, and is one of the set `kSet`.
+#define PLAIT_BY_TYPE(kSet, tensor, Function)                                         \
+  [](const auto& params, const ::plait::KernelCall& k) {                              \
+    ::plait::Dispatch<kSet>(k.tensor.dtype,                                           \
+                            [&](auto tag) { Function<PLAIT_TYPE(tag)>(params, k); }); \
+  }
+
+/// The same for a kernel that only moves elements: `T` is the unsigned integer of their width.
+#define PLAIT_BY_WIDTH(tensor, Function)                                             \
+  [](const auto& params, const ::plait::KernelCall& k) {                             \
+    ::plait::DispatchWidth(SizeOf(k.tensor.dtype),                                   \
+                           [&](auto tag) { Function<PLAIT_TYPE(tag)>(params, k); }); \
+  }
