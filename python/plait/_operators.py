@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import keyword
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,18 +15,23 @@ from .base import MXNetError
 
 Function = Callable[..., Any]
 
+_NAMESPACE_PREFIX = re.compile(r"^_(contrib|image|linalg|random(?=_\w+_like$))_")
+
 
 class Operator:
     """An operator as Python calls it."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+        #: The name within its namespace: `det` for `_linalg_det`.
+        self.short_name = _NAMESPACE_PREFIX.sub("", name)
         self.op = _core.describe_operator(name)
         self.input_names = [port.name for port in self.op.inputs]
         self.takes_list = any(port.is_list for port in self.op.inputs)
         self._verbatim = self.op.takes_any_attrs
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
+        self._keywords = {f"{a}_": a for a in self._attrs if keyword.iskeyword(a)}
 
     def sort_arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], kind: type
@@ -32,8 +39,10 @@ class Operator:
         """Splits a call into inputs by position, inputs by name, and attributes.
 
         Inputs must be of class `kind`. One that is None is left out, as is an attribute that is
-        None and cannot be.
+        None and cannot be. An attribute named by a Python keyword may have an underscore added.
         """
+        if self._keywords:
+            kwargs = {self._keywords.get(key, key): value for key, value in kwargs.items()}
         if not self.takes_list:
             leading = 0
             while leading < len(args) and isinstance(args[leading], kind):
@@ -88,7 +97,7 @@ class Operator:
             else parameter(port.name, parameter.POSITIONAL_OR_KEYWORD, default=None)
             for port in self.op.inputs
         ]
-        parameters += [parameter(attr, kind, default=None) for attr in self._attrs]
+        parameters += [parameter(_spelled(attr), kind, default=None) for attr in self._attrs]
         parameters += [parameter(extra, parameter.KEYWORD_ONLY, default=None) for extra in extras]
 
         lines = [self.op.doc, "", "Parameters", "----------"]
@@ -99,6 +108,10 @@ class Operator:
         function.__doc__ = "\n".join(lines)
         function.__dict__["__signature__"] = inspect.Signature(parameters)
         return function
+
+
+def _spelled(attr: str) -> str:
+    return f"{attr}_" if keyword.iskeyword(attr) else attr
 
 
 def _dtype_attr(value: Any) -> Any:

@@ -1,18 +1,48 @@
-"""Operators written in Python."""
+"""Operators written in Python, and a view of the registry."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from . import _core
 from ._dtype import NUMPY_TYPES, dtype_name
 from .base import MXNetError
 from .context import Context
 from .ndarray import NDArray
 
-__all__ = ["CustomOp", "CustomOpProp", "register"]
+__all__ = [
+    "CustomOp",
+    "CustomOpProp",
+    "OperatorArguments",
+    "get_all_registered_operators",
+    "get_operator_arguments",
+    "register",
+]
 
 _REQUESTS = ("null", "write", "add")
+
+
+class OperatorArguments(NamedTuple):
+    """An operator's inputs, then its attributes."""
+
+    narg: int
+    names: list[str]
+    #: For an attribute: its type, then "required" or its default.
+    types: list[str]
+
+
+def get_all_registered_operators() -> list[str]:
+    """The name and the aliases of every operator, internal ones included."""
+    return _core.operator_names()
+
+
+def get_operator_arguments(op_name: str) -> OperatorArguments:
+    """The names and types of what an operator takes."""
+    op = _core.describe_operator(op_name)
+    types = {port.name: "NDArray-or-Symbol" + "[]" * port.is_list for port in op.inputs}
+    types |= {attr.name: attr.summary for attr in op.attrs}
+    return OperatorArguments(len(types), list(types), list(types.values()))
 
 
 class CustomOp:

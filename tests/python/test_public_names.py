@@ -1,6 +1,7 @@
 """What is public stays public, so a name joins or leaves `public_names.txt` only on purpose."""
 
 import inspect
+import re
 from pathlib import Path
 
 import plait as mx
@@ -17,7 +18,7 @@ def public_names(module, operators):
 
 
 def test_the_public_names_are_the_listed_ones():
-    operators = {name.removeprefix("_contrib_") for name in mx._core.operator_names()}
+    operators = {re.sub("^_(contrib|image|linalg)_", "", n) for n in mx._core.operator_names()}
     operators -= {"normal", "uniform"}  # `random` has functions of these names too.
     listed = Path(__file__).with_name("public_names.txt").read_text().split()
     assert sorted(public_names(mx, operators)) == listed

@@ -14,8 +14,11 @@ class Result(NamedTuple):
 
 
 def find_operator(namespace, name):
-    if name.startswith("_contrib_"):
-        return getattr(namespace.contrib, name.removeprefix("_contrib_"))
+    for module in ("contrib", "image", "linalg"):
+        if name.startswith(f"_{module}_"):
+            return getattr(getattr(namespace, module), name.removeprefix(f"_{module}_"))
+    if name.startswith("_random_") and name.endswith("_like"):
+        return getattr(namespace.random, name.removeprefix("_random_"))
     return getattr(namespace._internal if name.startswith("_") else namespace, name)
 
 

@@ -1,7 +1,7 @@
 """Arrays, and every operator as a function of arrays."""
 
 from .._operators import Namespace as _Namespace
-from . import _functions, _internal, contrib, random, utils  # noqa: F401
+from . import _functions, _internal, contrib, image, linalg, op, random, utils  # noqa: F401
 from ._call import make_function as _make_function
 from ._functions import *  # noqa: F403
 from .ndarray import NDArray, array
@@ -10,6 +10,7 @@ from .utils import load, load_frombuffer, save
 _operators = _Namespace(globals(), _make_function)
 __getattr__ = _operators.get
 __dir__ = _operators.dir
-__all__ = ["NDArray", "array", "contrib", "load", "load_frombuffer", "random", "save", "utils"]
+__all__ = ["NDArray", "array", "load", "load_frombuffer", "save"]
+__all__ += ["contrib", "image", "linalg", "op", "random", "utils"]
 __all__ += _functions.__all__
 __all__ += _operators.names

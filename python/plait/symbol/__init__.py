@@ -1,7 +1,7 @@
 """Symbols, and every operator as a function of symbols."""
 
 from .._operators import Namespace as _Namespace
-from . import _functions, _internal, contrib, random  # noqa: F401
+from . import _functions, _internal, contrib, image, linalg, op, random  # noqa: F401
 from ._call import make_function as _make_function
 from ._functions import *  # noqa: F403
 from .symbol import Symbol
@@ -9,6 +9,6 @@ from .symbol import Symbol
 _operators = _Namespace(globals(), _make_function)
 __getattr__ = _operators.get
 __dir__ = _operators.dir
-__all__ = ["Symbol", "contrib", "random"]
+__all__ = ["Symbol", "contrib", "image", "linalg", "op", "random"]
 __all__ += _functions.__all__
 __all__ += _operators.names

@@ -338,9 +338,7 @@ def _zero_for_unknown(shape: Shape | None) -> Shape:
 
 
 def _call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:
-    name = _managers.current.get(
-        kwargs.pop("name", None), operator.name.removeprefix("_contrib_").lower()
-    )
+    name = _managers.current.get(kwargs.pop("name", None), operator.short_name.lower())
     attr = dict(kwargs.pop("attr", None) or {})
     attr |= {key: _core.attr_text(kwargs.pop(key)) for key in list(kwargs) if _notes.is_note(key)}
     inputs, named, attrs = operator.sort_arguments(args, kwargs, Symbol)
