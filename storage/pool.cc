@@ -12,6 +12,7 @@ constexpr int64_t kLargestSmall = int64_t{128} << 10;
 constexpr int64_t kSegmentStep = int64_t{2} << 20;
 constexpr int64_t kMostBytesInClass = int64_t{512} << 10;
 constexpr int64_t kLargestAlwaysCut = int64_t{32} << 20;
+constexpr int64_t kLeastSpare = int64_t{32} << 20;
 // More than any address space, and far from overflow.
 constexpr int64_t kLargestRequest = int64_t{1} << 60;
 
@@ -81,8 +82,12 @@ int64_t Pool::LargestToCut(int64_t size) const {
   return source_->granule() != 0 ? INT64_MAX : std::max(kLargestAlwaysCut, size * 4);
 }
 
+// The host takes memory back cheaply and in part, while a GPU stops its work to do so.
 bool Pool::MayGrowBy(int64_t size) const {
-  return small_.reserved() + large_.reserved() + size <= 2 * std::max(peak_, live_ + size);
+  const int64_t needed = std::max(peak_, live_ + size);
+  const int64_t spare =
+      source_->granule() != 0 ? std::min(needed, kLeastSpare + needed / 64) : needed;
+  return small_.reserved() + large_.reserved() + size <= needed + spare;
 }
 
 void Pool::Free(Block* block) {
