@@ -46,8 +46,9 @@ MemoryPlan Compile(Graph& graph, const Target& target) {
   Infer(graph);
   CheckInputs(graph);
   if (target.optimizes) OptimizeAll(graph, target);
-  return target.memory_budget ? PlanWithinBudget(graph, target.device, *target.memory_budget)
-                              : PlanMemory(graph, target.device);
+  if (target.memory_budget) return PlanWithinBudget(graph, target.device, *target.memory_budget);
+  if (target.optimizes && target.device.is_host()) RecomputeCheapValues(graph);
+  return PlanMemory(graph, target.device);
 }
 
 }  // namespace plait::pass

@@ -69,6 +69,10 @@ void FuseFullyConnected(Graph& graph);
 /// Makes connected element-wise steps of one shape into one step, which passes over memory once.
 void FuseElementwise(Graph& graph);
 
+/// Has the backward pass repeat normalisations and activations instead of keeping their large
+/// results, as far as that takes little time beside the convolutions on the CPU.
+void RecomputeCheapValues(Graph& graph);
+
 /// What a graph is compiled for.
 struct Target {
   Device device;

@@ -196,3 +196,24 @@ def test_the_plan_names_its_steps_and_counts_its_bytes(monkeypatch):
     steps = [("forward", "a", "tanh", []), ("forward", "b", "exp", []), ("forward", "c", "sum", [])]
     assert executor.plan() == (steps, 1024, 0, 3 * 1024)
     assert "3 steps; 1,024 bytes planned, against 3,072 unplanned" in executor.debug_str()
+
+
+def test_normalised_images_are_not_kept_beside_large_convolutions(monkeypatch):
+    net = sym.var("x")
+    for _ in range(6):
+        net = sym.Convolution(net, kernel=(3, 3), pad=(1, 1), num_filter=128)
+        net = sym.relu(sym.BatchNorm(net, fix_gamma=False))
+
+    def run():
+        executor = net.simple_bind(mx.cpu(), x=(2, 128, 32, 32))
+        mx.random.seed(0)
+        for array in executor.arg_arrays:
+            mx.random.uniform(-1, 1, out=array)
+        return executor, train(executor, passes=2)
+
+    frugal, actual = run()
+    monkeypatch.setenv("PLAIT_MEMORY_BUDGET", str(1 << 40))
+    keeping, expected = run()
+    assert (count_recomputed(frugal), count_recomputed(keeping)) == (5, 0)
+    assert frugal.plan().planned_bytes <= keeping.plan().planned_bytes - 3 * 2**20
+    assert_all_equal(actual, expected)
