@@ -31,6 +31,7 @@ void OptimizeAll(Graph& graph, const Target& target) {
   FuseGradientSums(graph);
   FuseFullyConnected(graph);
   PackConvolutions(graph, target.device);
+  ChainConvolutions(graph);
   FuseElementwise(graph);
 }
 

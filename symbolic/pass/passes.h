@@ -59,6 +59,9 @@ void FuseConvolutions(Graph& graph);
 /// Has one cached step prepare each convolution's weight, unless that gets a gradient.
 void PackConvolutions(Graph& graph, Device device);
 
+/// Joins a packed depthwise convolution and the pointwise ones around it, if its images are large.
+void ChainConvolutions(Graph& graph);
+
 /// Lets the gradient of a fused BatchNorm add up the two gradients that come back from a fork after
 /// it.
 void FuseGradientSums(Graph& graph);

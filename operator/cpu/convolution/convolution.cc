@@ -86,10 +86,7 @@ void PackInto(const CpuConvolution& c, const ConvolutionPass<T>& pass, const Ten
 template <typename T>
 void RunPacked(const CpuConvolution& c, const ConvolutionPass<T>& pass, const Tensor& from,
                T* packed, const EpilogueArrays& arrays, const Tensor& to) {
-  Epilogue<T> epilogue{arrays.bias.data<T>(), {}, T(arrays.clamp.low), T(arrays.clamp.high)};
-  if (arrays.residual.address != nullptr) {
-    epilogue.addend = {arrays.residual.data<T>(), to.shape[to.shape.rank() - 1]};
-  }
+  const Epilogue<T> epilogue = arrays.As<T>();
   const ChannelsLast<T> input(c, from, ImagesInPart(c));
   const ChannelsLast<T> output(c, to, ImagesInPart(c));
   ForEachPart(c, [&](const Part& part) {
@@ -112,11 +109,6 @@ void PackAndRun(const CpuConvolution& c, const ConvolutionPass<T>& pass, const T
 bool MultipliesPlanes(const CpuConvolution& c) {
   const ConvolutionShape& s = c.shape;
   return !c.channels_last && s.is_pointwise() && s.groups == 1 && s.window.inputs() >= 256;
-}
-
-template <typename T>
-ConvolutionPass<T> PassOnPacked(const ConvolutionShape& shape) {
-  return FastestConvolution<T>(shape, Packing::kOnce).forward;
 }
 
 template <typename T>

@@ -13,7 +13,20 @@ struct EpilogueArrays {
   /// These two are only for a call with the channels last. The residual is like the result.
   Tensor residual{};
   Clamp<double> clamp{};
+
+  template <typename T>
+  Epilogue<T> As() const {
+    const int64_t pixel =
+        residual.address != nullptr ? residual.shape[residual.shape.rank() - 1] : 0;
+    return {bias.data<T>(), {residual.data<T>(), pixel}, T(clamp.low), T(clamp.high)};
+  }
 };
+
+/// What runs on a weight from `CpuConvolution::Pack`.
+template <typename T>
+ConvolutionPass<T> PassOnPacked(const ConvolutionShape& shape) {
+  return FastestConvolution<T>(shape, Packing::kOnce).forward;
+}
 
 /// The items of the weight that `CpuConvolution::Pack` makes, or more: it serves either dtype.
 int64_t PackedWeightSize(const ConvolutionShape& shape);

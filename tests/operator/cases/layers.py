@@ -47,10 +47,20 @@ def fused_convolutions():
     def pack(weight, scale):
         return np.moveaxis(weight * scale.reshape(-1, 1, 1, 1), 1, -1)
 
+    def chain(x, weight, bias, pointwise, residual):
+        y = np.maximum(windows.convolve(*first(x, weight), bias, **attrs), 0)
+        y = windows.convolve(y, *first(pointwise), 0, kernel=(1, 1), num_filter=4)
+        return np.moveaxis(y, 1, -1) + residual
+
+    layers = (
+        "kernel=(3,2);stride=(2,1);num_filter=4;layout=NHWC;act_type=relu\n"
+        "kernel=(1,1);num_filter=4;layout=NHWC;no_bias=1;adds_residual=1"
+    )
     row = partial(Case, differentiable=False, empty=[], slack=2, unlike_mxnet="Plait's own")
     clipped = fused | {"act_type": "clip", "a_min": -3, "a_max": 5}
     return [
         row("_fused_convolution", [x, weight, (4,), y], forward, clipped),
+        row("_convolution_chain", [x, weight, (4,), (4, 1, 1, 4), y], chain, {"layers": layers}),
         row("_fused_convolution_data_grad", [y, x, weight, x], data_grad, fused),
         row("_pack_convolution_weight", [(4, 3, 3, 2), (4,)], pack, attrs | {"is_scaled": True}),
     ]
