@@ -4,6 +4,7 @@
 #include <exception>
 #include <vector>
 
+#include "ndarray/autograd/mode.h"
 #include "ndarray/random.h"
 
 namespace plait {
@@ -30,6 +31,7 @@ void WithStandIns(Span<const NDArray> arrays, RandomKey random,
     }
   };
   const RandomScope scope(random);
+  const autograd::ModeScope mode({});  // The serial engine may be on a thread that is recording.
   attempt([&] { body(stand_ins); });
   for (const NDArray& stand_in : stand_ins) attempt([&] { stand_in.WaitToWrite(); });
   if (first_error) std::rethrow_exception(first_error);

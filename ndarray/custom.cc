@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ndarray/array_kernel.h"
+#include "ndarray/autograd/mode.h"
 #include "operator/registry.h"
 
 namespace plait {
@@ -19,6 +20,7 @@ class BodyKernel final : public ArrayKernel {
   explicit BodyKernel(Body body) : body_(std::move(body)) {}
 
   void Run(Arrays inputs, Arrays outputs, Span<const Req> requests, bool is_train) const override {
+    const autograd::ModeScope mode({/*is_recording=*/false, is_train});
     body_(inputs, outputs, requests, is_train);
   }
 

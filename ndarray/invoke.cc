@@ -33,6 +33,14 @@ void CheckOneDevice(Span<const NDArray> arrays, Device device) {
 
 void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
                     Device device) {
+  const auto allocate = [](size_t /*index*/, const Shape& shape, DType dtype, Device where) {
+    return NDArray::Empty(shape, dtype, where);
+  };
+  PrepareOutputs(operation, inputs, outputs, device, allocate);
+}
+
+void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
+                    Device device, OutputPlacer place) {
   SmallVector<Shape, 5> in_shapes;
   SmallVector<DType, 8> in_types;
   for (const NDArray& input : inputs) {
@@ -61,7 +69,7 @@ void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span
         outputs[i] = NDArray::Deferred(out_types[i], device);
       } else {
         PLAIT_CHECK(out_shapes[i].known(), "the output's shape cannot be inferred");
-        outputs[i] = NDArray::Empty(out_shapes[i], out_types[i], device);
+        outputs[i] = place(i, out_shapes[i], out_types[i], device);
       }
     }
   } catch (const Error& error) {
@@ -78,7 +86,7 @@ void Launch(const OperationPtr& operation, Span<const NDArray> inputs, Span<cons
 }
 
 NDArrays Invoke(const OperationPtr& operation, Span<const NDArray> inputs,
-                Span<const NDArray> given, Device device, bool is_train) {
+                Span<const NDArray> given, Device device, bool is_train, Outputs which) {
   const size_t visible = operation->num_visible_outputs();
   PLAIT_CHECK(given.empty() || given.size() == visible, operation->Blame(), "gives ", visible,
               " output(s), but `out` has ", given.size());
@@ -88,11 +96,12 @@ NDArrays Invoke(const OperationPtr& operation, Span<const NDArray> inputs,
   if (!copies_out) outputs.append(given.begin(), given.end());
   outputs.resize(operation->num_outputs());
   PrepareOutputs(*operation, inputs, outputs, device);
-  SmallVector<Req, 8> requests(visible, Req::kWrite);
+  const size_t wanted = which == Outputs::kAll ? outputs.size() : visible;
+  SmallVector<Req, 8> requests(wanted, Req::kWrite);
   requests.resize(outputs.size(), Req::kNull);
   Launch(operation, inputs, outputs, requests, {is_train});
 
-  outputs.resize(visible);
+  outputs.resize(wanted);
   for (size_t i = 0; copies_out && i < visible; ++i) {
     Copy(outputs[i], given[i]);
     outputs[i] = given[i];

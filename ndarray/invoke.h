@@ -16,18 +16,25 @@ struct LaunchOptions {
   bool arrays_are_held = false;
 };
 
-/// Applies an operation, asynchronously, and returns its visible outputs. These are `given`, if
+enum class Outputs : uint8_t { kVisible, kAll };
+
+/// Applies an operation, asynchronously, and returns its outputs. The visible ones are `given`, if
 /// any are. With no input to follow, new outputs go on `device`.
 ///
 /// A wrong shape, dtype, device or count fails here, with a message that names the operator.
 NDArrays Invoke(const OperationPtr& operation, Span<const NDArray> inputs,
-                Span<const NDArray> given = {}, Device device = {}, bool is_train = false);
+                Span<const NDArray> given = {}, Device device = {}, bool is_train = false,
+                Outputs which = Outputs::kVisible);
 
 // The two halves of `Invoke`.
 
 /// Checks a call. Makes each of `outputs` that is no array yet, and checks the others.
 void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
                     Device device);
+/// The same, taking the missing outputs from `place`, unless their shapes are deferred.
+using OutputPlacer = FunctionRef<NDArray(size_t index, const Shape&, DType, Device)>;
+void PrepareOutputs(const Operation& operation, Span<const NDArray> inputs, Span<NDArray> outputs,
+                    Device device, OutputPlacer place);
 
 /// Pushes the kernel of a call that is known to be right.
 void Launch(const OperationPtr& operation, Span<const NDArray> inputs, Span<const NDArray> outputs,

@@ -85,7 +85,7 @@ NDArray NDArray::Reused(const Shape& shape, DType dtype) const {
 void NDArray::WaitToRead() const { Engine::Default().WaitForVar(var()); }
 
 void NDArray::WaitToWrite() const {
-  Engine::Default().Run([] {}, {var()}, {var()});
+  Engine::Default().Run([&] { ++view_->chunk->waits; }, {var()}, {var()});
 }
 
 void NDArray::Read(FunctionRef<void(const Tensor&)> reader) const {

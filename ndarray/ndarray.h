@@ -33,9 +33,10 @@ class NDArray {
 
   /// Waits if the shape is deferred.
   const Shape& shape() const {
-    if (view_->deferred.load(std::memory_order_acquire)) WaitToRead();
+    if (is_deferred()) WaitToRead();
     return view_->shape;
   }
+  bool is_deferred() const { return view_->deferred.load(std::memory_order_acquire); }
   DType dtype() const { return view_->dtype; }
   Device device() const { return view_->chunk->device; }
   int64_t nbytes() const { return shape().size() * SizeOf(dtype()); }
@@ -56,6 +57,8 @@ class NDArray {
   // For code that pushes tasks.
 
   Var var() const { return view_->chunk->var; }
+  /// How many writes to it, or to any array that shares its variable, have been pushed.
+  uint64_t version() const { return Engine::Default().Version(var()) - view_->chunk->waits; }
   /// Whether writing this array overwrites all that its variable stands for.
   bool is_whole() const { return view_->whole; }
   /// The elements, to touch only in a task that declares `var`, or while the array is new. Never
@@ -83,6 +86,8 @@ class NDArray {
     Buffer buffer;
     /// For a stand-in or a part: the chunk that has the memory.
     Ref<Chunk> owner;
+    /// The calls of `WaitToWrite`, which the engine counts as writes.
+    std::atomic<uint64_t> waits{0};
   };
 
   struct View {

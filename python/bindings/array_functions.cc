@@ -44,22 +44,22 @@ void ToBuffer(const NDArray& array, const py::object& target) {
   array.Read([&](const Tensor& x) { std::memcpy(bytes.data(), x.address, x.nbytes()); });
 }
 
-NDArrays ToArrays(const Op& op, const py::sequence& objects) {
-  NDArrays arrays;
+SmallVector<Tracked*, 6> ToArrays(const Op& op, const py::sequence& objects) {
+  SmallVector<Tracked*, 6> arrays;
   for (const py::handle object : objects) {
-    const NDArray* array = AsArray(object.ptr());
+    Tracked* array = AsTracked(object.ptr());
     if (array == nullptr) {
       throw py::type_error(
           StrCat("[", op.name, "] expected an NDArray, got ", Py_TYPE(object.ptr())->tp_name));
     }
-    arrays.push_back(*array);
+    arrays.push_back(array);
   }
   return arrays;
 }
 
 py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& named,
                     const py::dict& attrs, const py::object& out, Device device) {
-  NDArrays in = ToArrays(op, inputs);
+  auto in = ToArrays(op, inputs);
   const size_t count = in.size() + named.size();
   const OperationPtr operation = CachedOperation(op, attrs, count);
   while (in.size() < count) {
@@ -68,27 +68,28 @@ py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& na
     PLAIT_CHECK(named.contains(name), operation->Blame(), "takes the inputs ",
                 StrJoin(operation->InputNames()), ", got ", inputs.size(), " by position and ",
                 py::str(py::list(named)).cast<std::string>(), " by name");
-    in.push_back(named[name].cast<NDArray>());
+    in.push_back(ToArrays(op, py::make_tuple(named[name]))[0]);
   }
   if (!out.is_none()) {
     const bool is_list = py::isinstance<py::list>(out) || py::isinstance<py::tuple>(out);
-    Invoke(operation, in,
-           ToArrays(op, is_list ? py::sequence(out) : py::sequence(py::make_tuple(out))), device);
+    autograd::Invoke(operation, in,
+                     ToArrays(op, is_list ? py::sequence(out) : py::sequence(py::make_tuple(out))),
+                     device);
     return out;
   }
-  const NDArrays results = Invoke(operation, in, {}, device);
-  if (results.size() == 1) return WrapArray(results[0]);
+  autograd::Results results = autograd::Invoke(operation, in, {}, device);
+  if (results.size() == 1) return WrapArray(std::move(results[0]));
   return py::cast(std::vector(results.begin(), results.end()));
 }
 
 /// What an operator that only changes the shape would give, with no copy.
-NDArray ViewBy(const Op& op, const NDArray& array, const py::dict& attrs) {
+Tracked ViewBy(const Op& op, Tracked& base, const py::dict& attrs) {
   const OperationPtr operation = CachedOperation(op, attrs, 1);
-  Shape in = array.shape();
+  Shape in = base.array().shape();
   Shape out = Shape::Unknown();
   try {
     operation->Infer({&in, 1}, {&out, 1});
-    return array.Reshaped(out);
+    return base.View(base.array().Reshaped(out), operation);
   } catch (const Error& error) {
     Fail(operation->Blame({in}), error.what());
   }
@@ -104,18 +105,20 @@ void BindArrayFunctions(py::module_& module) {
   });
   module.def("from_buffer", FromBuffer);
   module.def("to_buffer", ToBuffer);
-  module.def("copy", Copy);
-  module.def("copy_to", CopyTo);
-  module.def("fill", [](const NDArray& array, py::handle value) {
+  module.def("copy", autograd::Copy);
+  module.def("copy_to", autograd::CopyTo);
+  module.def("fill", [](Tracked& array, py::handle value) {
     Scalar scalar;
     PLAIT_CHECK(ParseAttr(AttrText(value), scalar), "cannot fill an array with ", AttrText(value));
-    Fill(array, scalar);
+    autograd::Fill(array, scalar);
   });
   module.def("invoke", InvokeOp);
 
-  module.def("rows",
-             [](const NDArray& x, int64_t first, int64_t last) { return x.Rows(first, last); });
-  module.def("reshaped", [](const NDArray& x, const Shape& shape) { return x.Reshaped(shape); });
+  module.def("rows", [](Tracked& x, int64_t first, int64_t last) {
+    return x.View(x.array().Rows(first, last));
+  });
+  module.def("reshaped",
+             [](Tracked& x, const Shape& shape) { return x.View(x.array().Reshaped(shape)); });
   module.def("reused",
              [](const NDArray& x, const Shape& shape) { return x.Reused(shape, x.dtype()); });
   module.def("view_by", ViewBy);

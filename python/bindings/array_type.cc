@@ -10,14 +10,15 @@ namespace plait::python {
 namespace {
 
 struct ArrayObject {
-  PyObject_HEAD NDArray array;
+  PyObject_HEAD Tracked tracked;
 };
 
 PyTypeObject* base_type = nullptr;
 /// The class written in Python, of which every array is an instance.
 PyTypeObject* array_class = nullptr;
 
-const NDArray& Self(PyObject* self) { return reinterpret_cast<ArrayObject*>(self)->array; }
+Tracked& Held(PyObject* self) { return reinterpret_cast<ArrayObject*>(self)->tracked; }
+const NDArray& Self(PyObject* self) { return Held(self).array(); }
 
 /// Runs `body`, turning what it throws into a Python exception.
 template <typename Body>
@@ -34,7 +35,7 @@ PyObject* Guard(Body body) {
 
 void Deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
-  reinterpret_cast<ArrayObject*>(self)->array.~NDArray();
+  Held(self).~Tracked();
   type->tp_free(self);
   Py_DECREF(type);
 }
@@ -79,12 +80,12 @@ bool IsScalar(PyObject* object) {
 
 py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
   const Arithmetic& arithmetic = ArithmeticFor(sign);
-  const NDArray* a = AsArray(left);
-  const NDArray* b = AsArray(right);
-  const Span<const NDArray> given(a, in_place ? 1 : 0);
-  NDArrays results;
+  Tracked* const a = AsTracked(left);
+  const Tracked* const b = AsTracked(right);
+  const Span<Tracked* const> given(&a, in_place ? 1 : 0);
+  autograd::Results results;
   if (a != nullptr && b != nullptr) {
-    results = Invoke(arithmetic.on_arrays, {*a, *b}, given);
+    results = autograd::Invoke(arithmetic.on_arrays, {a, b}, given);
   } else {
     PyObject* scalar = a != nullptr ? right : left;
     if (!PyFloat_Check(scalar) && !PyLong_Check(scalar) && !IsScalar(scalar)) {
@@ -98,7 +99,7 @@ py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
     }
     const Op& op = a != nullptr ? arithmetic.scalar_right : arithmetic.scalar_left;
     const py::dict attrs(py::arg("scalar") = py::handle(scalar));
-    results = Invoke(CachedOperation(op, attrs, 1), {a != nullptr ? a : b, 1}, given);
+    results = autograd::Invoke(CachedOperation(op, attrs, 1), {a != nullptr ? a : b}, given);
   }
   return in_place ? py::reinterpret_borrow<py::object>(left) : WrapArray(std::move(results[0]));
 }
@@ -152,16 +153,16 @@ PyType_Slot Slot(int id, T* value) {
 
 }  // namespace
 
-const NDArray* AsArray(PyObject* object) {
-  return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type) ? &Self(object)
+Tracked* AsTracked(PyObject* object) {
+  return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type) ? &Held(object)
                                                                                  : nullptr;
 }
 
-py::object WrapArray(NDArray array) {
-  if (!array) return py::none();
+py::object WrapArray(Tracked array) {
+  if (!array.array()) return py::none();
   PyObject* object = array_class->tp_alloc(array_class, 0);
   if (object == nullptr) throw py::error_already_set();
-  new (&reinterpret_cast<ArrayObject*>(object)->array) NDArray(std::move(array));
+  new (&Held(object)) Tracked(std::move(array));
   return py::reinterpret_steal<py::object>(object);
 }
 

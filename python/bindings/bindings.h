@@ -5,23 +5,25 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "ndarray/invoke.h"
+#include "ndarray/autograd/tracked.h"
 
 namespace plait::python {
 
 namespace py = pybind11;
+using autograd::Tracked;
 
 void BindRuntime(py::module_& module);
 void BindOperators(py::module_& module);
 void BindArrayType(py::module_& module);
 void BindArrayFunctions(py::module_& module);
+void BindAutograd(py::module_& module);
 void BindSymbols(py::module_& module);
 void BindCallbacks(py::module_& module);
 
-/// The array in an `NDArray` object; null for any other object.
-const NDArray* AsArray(PyObject* object);
+/// What an `NDArray` object holds; null for any other object.
+Tracked* AsTracked(PyObject* object);
 /// A new `NDArray` object, or None for no array.
-py::object WrapArray(NDArray array);
+py::object WrapArray(Tracked array);
 
 /// The text that MXNet would store for a Python value.
 std::string AttrText(py::handle value);
@@ -33,18 +35,39 @@ OperationPtr CachedOperation(const Op& op, const py::dict& attrs, size_t num_inp
 
 namespace pybind11::detail {
 
-/// `NDArray`, with None for no array.
+/// An `NDArray` object with its place on the tape. A reference is to the object's own.
+template <>
+struct type_caster<plait::python::Tracked> {
+  using Tracked = plait::python::Tracked;
+  static constexpr auto name = const_name("NDArray");
+  template <typename T>
+  using cast_op_type = pybind11::detail::cast_op_type<T>;
+
+  bool load(handle object, bool /*convert*/) {
+    value = plait::python::AsTracked(object.ptr());
+    return value != nullptr;
+  }
+  static handle cast(Tracked array, return_value_policy /*policy*/, handle /*parent*/) {
+    return plait::python::WrapArray(std::move(array)).release();
+  }
+  operator Tracked*() { return value; }
+  operator Tracked&() { return *value; }
+
+  Tracked* value = nullptr;
+};
+
+/// The array alone, which nothing records; None for no array.
 template <>
 struct type_caster<plait::NDArray> {
   PYBIND11_TYPE_CASTER(plait::NDArray, const_name("NDArray"));
 
   bool load(handle object, bool /*convert*/) {
-    const plait::NDArray* array = plait::python::AsArray(object.ptr());
-    if (array != nullptr) value = *array;
-    return array != nullptr;
+    const plait::python::Tracked* tracked = plait::python::AsTracked(object.ptr());
+    if (tracked != nullptr) value = tracked->array();
+    return tracked != nullptr;
   }
   static handle cast(plait::NDArray array, return_value_policy /*policy*/, handle /*parent*/) {
-    return plait::python::WrapArray(std::move(array)).release();
+    return plait::python::WrapArray(plait::python::Tracked(std::move(array))).release();
   }
 };
 

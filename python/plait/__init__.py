@@ -2,6 +2,7 @@
 
 from . import (
     attribute,
+    autograd,
     base,
     callback,
     context,
@@ -38,6 +39,7 @@ __all__ = [
     "MXNetError",
     "__version__",
     "attribute",
+    "autograd",
     "base",
     "callback",
     "context",

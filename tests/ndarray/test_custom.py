@@ -125,3 +125,18 @@ def test_a_function_that_waits_on_the_original_array_fails_instead_of_hanging():
 def test_push_refuses_what_is_not_a_list_of_arrays():
     with pytest.raises(TypeError, match="writes must be a list of NDArrays"):
         mx.engine.push(print, [], nd.ones(2))
+
+
+def test_under_autograd():
+    data, weight, passes = nd.array([[1, 2], [3, 4]]), nd.array([5, 6]), nd.zeros(1)
+    data.attach_grad()
+    weight.attach_grad("add")
+    head = nd.ones((2, 2))
+    with mx.autograd.record():
+        once = nd.Custom(data, weight, passes, op_type="scale", factor=2)
+        y = nd.Custom(data, weight, passes, op_type="scale", factor=3) + once
+    y.backward(head)
+    assert_array_equal(data.grad.asnumpy(), [[25, 30], [25, 30]])
+    assert_array_equal(weight.grad.asnumpy(), [20, 30])
+    assert_array_equal(head.asnumpy(), 1)
+    assert passes.asscalar() == 22

@@ -8,7 +8,7 @@ import pytest
 
 import plait as mx
 from support import operator_calls
-from support.operator_calls import call_imperative, call_symbolic
+from support.operator_calls import call_imperative, call_recorded, call_symbolic
 from support.operator_cases import Whole, all_cases, varied_cases
 from support.peers import run_in_peer
 
@@ -176,6 +176,18 @@ def test_gradient_requests(case):
                 before = np.full_like(actual, 7)
                 expected = {"write": written[i], "add": before + written[i], "null": before}
                 assert_close(actual, expected[requests[i]], what=f"input {i} of {requests}")
+
+
+@rows(CASES + EMPTY_CASES, has_gradient)
+def test_autograd_equals_the_executor(case):
+    inputs = case.draw("float32")
+    call = (mx, case.op, case.attrs, inputs, case.train, draw_heads(case, inputs))
+    mx.random.seed(0)
+    symbolic, recorded = call_symbolic(*call), call_recorded(*call)
+    for kind, arrays in recorded._asdict().items():
+        for i, (actual, expected) in enumerate(zip(arrays, getattr(symbolic, kind), strict=True)):
+            if expected is not None:
+                assert_close(actual, expected, case.slack, f"{kind}[{i}]")
 
 
 def narrowed(x):

@@ -60,3 +60,31 @@ def call_symbolic(mx, op, attrs, inputs, train=False, heads=None, requests=None,
     if heads is not None:
         executor.backward(to_arrays(mx, heads))
     return Result(outputs, to_numpy(arrays.values()), to_numpy(map(gradients.get, names)))
+
+
+def call_recorded(mx, op, attrs, inputs, train=False, heads=None, requests=None, passes=1, uses=1):
+    """As `call_symbolic`, through autograd. Each of `passes` sums `uses` calls on fresh states."""
+    names = [f"x{i}" for i in range(len(inputs))]
+    states = find_operator(mx.sym, op)(*map(mx.sym.var, names), **attrs).list_auxiliary_states()
+    arrays = to_arrays(mx, inputs)
+    gradients = to_arrays(mx, [np.full_like(x, 7) for x in inputs])
+    for i, name in enumerate(names):
+        if name in states:
+            gradients[i] = None
+        else:
+            mx.autograd.mark_variables(
+                arrays[i], gradients[i], requests[i] if requests else "write"
+            )
+
+    for _ in range(passes):
+        ends = []
+        with mx.autograd.record(train):
+            for _ in range(uses):
+                for i in map(names.index, states):
+                    arrays[i] = mx.nd.array(inputs[i], dtype=inputs[i].dtype)
+                mx.random.seed(0)
+                outputs = find_operator(mx.nd, op)(*arrays, **attrs)
+                outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
+                ends += outputs
+        mx.autograd.backward(ends, to_arrays(mx, heads) * uses)
+    return Result(to_numpy(outputs), to_numpy(arrays), to_numpy(gradients))

@@ -16,12 +16,13 @@ from .._methods import OperatorMethods
 from .._operators import operator_named
 from ..context import Context, _resolve
 from ._call import call
+from ._differentiable import Differentiable
 from ._indexing import view_at
 
 __all__ = ["NDArray", "array"]
 
 
-class NDArray(_core.ArrayBase, OperatorMethods):
+class NDArray(Differentiable, OperatorMethods):
     """A dense array whose value is computed in the background.
 
     Operations return at once. Reading a value, as `asnumpy` does, waits for it.
