@@ -82,6 +82,10 @@ void CheckInputs(const Graph& graph) {
     }
     try {
       if (shapes.size() == step.inputs.size()) step.operation->CheckInputs(shapes, dtypes);
+      for (const Graph::ValueId output : step.outputs) {
+        const auto& [shape, dtype] = graph.values[output];
+        if (IsKnown(shape) && IsKnown(dtype)) CountBytes(shape, dtype);  // Fails if too large.
+      }
     } catch (const Error& error) {
       Fail(step.operation->Blame(shapes), error.what());
     }
