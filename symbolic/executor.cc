@@ -33,19 +33,47 @@ bool MayShareArena(const Program& program) { return !program.plan().keeps_forwar
 
 }  // namespace
 
+void TakeBindings(Graph& graph, const std::vector<Binding>& bindings) {
+  PLAIT_CHECK(bindings.size() == graph.variables.size(), "the graph has ", graph.variables.size(),
+              " variables, got ", bindings.size(), " bindings");
+  for (size_t i = 0; i < bindings.size(); ++i) {
+    const auto& [value, gradient, request] = bindings[i];
+    const std::string name = "'" + graph.variables[i].name + "'";
+    PLAIT_CHECK(value, "there is no array for ", name);
+    graph.values[graph.variables[i].value] = {value.shape(), value.dtype()};
+    if (gradient && request != Req::kNull) CheckAlike(gradient, value, name);
+  }
+}
+
+void CheckHeadGradients(const std::vector<NDArray>& gradients,
+                        const std::vector<NDArray>& outputs) {
+  PLAIT_CHECK(gradients.size() <= outputs.size(), "the graph has ", outputs.size(),
+              " output(s), got ", gradients.size(), " gradients");
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i]) CheckAlike(gradients[i], outputs[i], StrCat("output ", i));
+  }
+}
+
 Executor::Executor(Graph graph, Device device, std::vector<Binding> bindings,
                    const Executor* sibling)
     : graph_(std::move(graph)),
       bindings_(std::move(bindings)),
       target_(TargetFromSettings(device)) {
-  TakeBindings();
+  TakeBindings(graph_, bindings_);
+  for (size_t i = 0; i < bindings_.size(); ++i) {
+    const auto& [value, gradient, request] = bindings_[i];
+    const std::string name = "'" + graph_.variables[i].name + "'";
+    CheckDevice(value, device, name);
+    target_.wanted.push_back(gradient && request != Req::kNull);
+    if (target_.wanted.back()) CheckDevice(gradient, device, "the gradient of " + name);
+  }
   // A specialised operator may keep state between its passes, so each executor has its own.
   for (Graph::Step& step : graph_.steps) {
     const Operation& shared = *step.operation;
     if (shared.op().specialize != nullptr)
       step.operation = Operation::Make(shared.op(), shared.attrs(), shared.node());
   }
-  current_ = &ProgramFor(/*is_train=*/false);
+  current_ = &ProgramFor(/*is_train=*/false, /*is_watched=*/false);
 
   const bool shares = sibling != nullptr && ShareMemory(sibling->target_.device, device) &&
                       MayShareArena(*current_) && MayShareArena(*sibling->current_);
@@ -53,36 +81,33 @@ Executor::Executor(Graph graph, Device device, std::vector<Binding> bindings,
   current_->MoveInto(Arena::Turn(arena_).arena());
 }
 
-void Executor::TakeBindings() {
-  PLAIT_CHECK(bindings_.size() == graph_.variables.size(), "the graph has ",
-              graph_.variables.size(), " variables, got ", bindings_.size(), " bindings");
-  for (size_t i = 0; i < bindings_.size(); ++i) {
-    const auto& [value, gradient, request] = bindings_[i];
-    const std::string name = "'" + graph_.variables[i].name + "'";
-    PLAIT_CHECK(value, "there is no array for ", name);
-    CheckDevice(value, target_.device, name);
-    graph_.values[graph_.variables[i].value] = {value.shape(), value.dtype()};
-    target_.wanted.push_back(gradient && request != Req::kNull);
-    if (!target_.wanted.back()) continue;
-    CheckAlike(gradient, value, name);
-    CheckDevice(gradient, target_.device, "the gradient of " + name);
-  }
-}
-
-Program& Executor::ProgramFor(bool is_train) {
-  std::unique_ptr<Program>& program = is_train || target_.wants_any() ? general_ : inference_;
+Program& Executor::ProgramFor(bool is_train, bool is_watched) {
+  const bool only_infers = !is_train && !is_watched && !target_.wants_any();
+  std::unique_ptr<Program>& program = is_watched ? watched_ : only_infers ? inference_ : general_;
   if (!program) {
     pass::Target target = target_;
-    target.only_infers = &program == &inference_;
-    program = std::make_unique<Program>(graph_, target, bindings_,
+    target.only_infers = only_infers;
+    program = std::make_unique<Program>(is_watched ? WithEveryStepTapped(graph_) : graph_, target,
+                                        bindings_,
                                         current_ != nullptr ? outputs() : std::vector<NDArray>());
   }
   return *program;
 }
 
-void Executor::Forward(bool is_train) {
+std::vector<NDArray> Executor::outputs() const {
+  std::vector<NDArray> arrays = current_->outputs();
+  arrays.resize(graph_.outputs.size());
+  return arrays;
+}
+
+NamedArrays Executor::Watched(bool with_inputs) const {
+  if (current_ != watched_.get()) return {};
+  return NameTaps(graph_, bindings_, watched_->outputs(), with_inputs);
+}
+
+void Executor::Forward(bool is_train, bool is_watched) {
   has_run_ = false;
-  current_ = &ProgramFor(is_train);
+  current_ = &ProgramFor(is_train, is_watched);
   current_->Forward(Arena::Turn(arena_).arena(), is_train);
   has_run_ = true;
   if (!std::exchange(is_charged_, true)) ChargeMemory();
@@ -102,14 +127,8 @@ void Executor::ChargeMemory() const {
 
 void Executor::Backward(const std::vector<NDArray>& head_gradients) {
   PLAIT_CHECK(has_run_, "backward needs a forward pass first");
-  const std::vector<NDArray> values = outputs();
-  PLAIT_CHECK(head_gradients.size() <= values.size(), "the graph has ", values.size(),
-              " output(s), got ", head_gradients.size(), " gradients");
-  if (!target_.wants_any()) return;
-  for (size_t i = 0; i < head_gradients.size(); ++i) {
-    if (head_gradients[i]) CheckAlike(head_gradients[i], values[i], StrCat("output ", i));
-  }
-  current_->Backward(Arena::Turn(arena_).arena(), head_gradients);
+  CheckHeadGradients(head_gradients, outputs());
+  if (target_.wants_any()) current_->Backward(Arena::Turn(arena_).arena(), head_gradients);
 }
 
 int64_t Executor::UnplannedBytes() const {

@@ -5,8 +5,14 @@
 #include <vector>
 
 #include "symbolic/program.h"
+#include "symbolic/taps.h"
 
 namespace plait {
+
+/// Gives each variable the shape and dtype of its array. Fails unless a gradient has the same.
+void TakeBindings(Graph& graph, const std::vector<Binding>& bindings);
+/// Fails unless each gradient that is an array has the shape and dtype of its output.
+void CheckHeadGradients(const std::vector<NDArray>& gradients, const std::vector<NDArray>& outputs);
 
 /// A graph bound to arrays.
 ///
@@ -17,13 +23,16 @@ class Executor {
   /// `sibling`, if there is one and neither has steps that cannot be repeated.
   Executor(Graph graph, Device device, std::vector<Binding> bindings, const Executor* sibling);
 
-  void Forward(bool is_train);
+  /// A pass that `is_watched` keeps the outputs of all the user's nodes, so less is optimised away.
+  void Forward(bool is_train, bool is_watched = false);
 
   /// Takes a gradient for each output. One that is left off, or is no array, is all ones.
   void Backward(const std::vector<NDArray>& head_gradients);
 
   /// The same arrays in every run, apart from those whose shapes depend on values.
-  std::vector<NDArray> outputs() const { return current_->outputs(); }
+  std::vector<NDArray> outputs() const;
+  /// What the last pass kept, as `NameTaps` lists it. Nothing, unless it was watched.
+  NamedArrays Watched(bool with_inputs) const;
 
   /// What the last pass ran, or the first will.
   const Program& program() const { return *current_; }
@@ -31,8 +40,7 @@ class Executor {
   int64_t UnplannedBytes() const;
 
  private:
-  void TakeBindings();
-  Program& ProgramFor(bool is_train);
+  Program& ProgramFor(bool is_train, bool is_watched);
   void ChargeMemory() const;
 
   /// As the user wrote it, with the shapes and dtypes of the bindings.
@@ -42,6 +50,7 @@ class Executor {
   /// With no gradients to give, inference gets a program of its own, in which more can be folded.
   std::unique_ptr<Program> inference_;
   std::unique_ptr<Program> general_;
+  std::unique_ptr<Program> watched_;
   Program* current_ = nullptr;
   std::shared_ptr<Arena> arena_;
 

@@ -6,6 +6,17 @@
 #include <utility>
 
 namespace plait {
+namespace {
+
+// A file keeps notes and attributes together, and tells them apart by their form.
+void CheckNotes(const Op& op, const Attrs& notes) {
+  for (const auto& [key, value] : notes) {
+    PLAIT_CHECK(IsHiddenKey(key) || op.DescribeAttrs().empty(), "the attribute '", key,
+                "' is not the operator's, so it must be written __", key, "__");
+  }
+}
+
+}  // namespace
 
 std::string Entry::Name() const {
   return node->is_variable() ? node->name : node->name + "_" + node->operation->OutputName(index);
@@ -58,11 +69,7 @@ Symbol Symbol::Apply(const Op& op, const std::string& name, const Attrs& attrs, 
   std::vector<Entry> entries;
   try {
     if (given > static_cast<size_t>(operation->num_inputs())) operation->CheckInputCount(given);
-    // A file keeps notes and attributes together, and tells them apart by their form.
-    for (const auto& [key, value] : notes) {
-      PLAIT_CHECK(IsHiddenKey(key) || op.DescribeAttrs().empty(), "the attribute '", key,
-                  "' is not the operator's, so it must be written __", key, "__");
-    }
+    CheckNotes(op, notes);
     auto unused = named_inputs;
     for (int i = 0; i < operation->num_inputs(); ++i) {
       const std::string input = operation->InputName(i);
@@ -159,6 +166,35 @@ Symbol Symbol::Substitute(const std::map<std::string, Symbol>& replacements) con
   Symbol result = *this;
   translate(result.outputs_);
   return result;
+}
+
+Symbol Symbol::Renamed(const std::string& name) const {
+  const Node& old = *outputs_.at(0).node;
+  OperationPtr operation;
+  if (!old.is_variable())
+    operation = Operation::Make(old.operation->op(), old.operation->attrs(), name);
+  const auto node = std::make_shared<Node>(name, operation, old.inputs, old.notes);
+  Symbol result = *this;
+  for (Entry& output : result.outputs_) {
+    if (output.node.get() == &old) output.node = node;
+  }
+  return result;
+}
+
+Symbol Symbol::Children() const {
+  std::vector<Entry> children;
+  std::unordered_set<const Node*> seen;
+  for (const auto& [node, index] : outputs_) {
+    if (seen.insert(node.get()).second)
+      children.insert(children.end(), node->inputs.begin(), node->inputs.end());
+  }
+  return Symbol(std::move(children));
+}
+
+void Symbol::AddNotes(const Attrs& notes) const {
+  const Node& node = *outputs_.at(0).node;
+  if (!node.is_variable()) CheckNotes(node.operation->op(), notes);
+  for (const auto& [key, value] : notes) node.notes[key] = value;
 }
 
 const Entry& Symbol::Single(const std::string& role) const {

@@ -20,7 +20,7 @@ struct Entry {
   std::string Name() const;
 };
 
-/// A variable, or an operation on the outputs of other nodes. Nodes never change once made.
+/// A variable, or an operation on the outputs of other nodes. Only its notes ever change.
 struct Node {
   Node(std::string name, OperationPtr operation, std::vector<Entry> inputs, Attrs notes);
   ~Node();
@@ -35,7 +35,7 @@ struct Node {
   OperationPtr operation;
   std::vector<Entry> inputs;
   /// The attributes that are not the operator's: `__shape__`, `__lr_mult__` and the like.
-  Attrs notes;
+  mutable Attrs notes;
 };
 
 /// The outputs of a graph that users build. Passes work on a `Graph`, made from it.
@@ -61,6 +61,12 @@ class Symbol {
   Symbol Internals() const;
   /// A copy in which the named variables are replaced.
   Symbol Substitute(const std::map<std::string, Symbol>& replacements) const;
+  /// A copy in which the node of the first output has another name.
+  Symbol Renamed(const std::string& name) const;
+  /// The inputs of the outputs' nodes, each node counted once.
+  Symbol Children() const;
+  /// Adds to the notes of the first output's node, for every symbol that has that node.
+  void AddNotes(const Attrs& notes) const;
 
  private:
   const Entry& Single(const std::string& role) const;

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "python/bindings/bindings.h"
-#include "symbolic/executor.h"
 #include "symbolic/json.h"
+#include "symbolic/placed_executor.h"
 
 namespace plait::python {
 namespace {
@@ -48,38 +48,54 @@ auto Infer(const Symbol& symbol, const std::map<std::string, Fact>& given) {
 }
 
 using MaybeArray = std::optional<NDArray>;
+using Arrays = std::vector<std::tuple<NDArray, MaybeArray, int>>;
 
-Executor Bind(const Symbol& symbol, Device device,
-              const std::vector<std::tuple<NDArray, MaybeArray, int>>& arrays,
-              const Executor* sibling) {
+std::vector<Binding> ToBindings(const Arrays& arrays) {
   std::vector<Binding> bindings;
   bindings.reserve(arrays.size());
   for (const auto& [value, gradient, request] : arrays) {
     bindings.push_back({value, gradient.value_or(NDArray()), static_cast<Req>(request)});
   }
-  return {Graph(symbol), device, std::move(bindings), sibling};
+  return bindings;
 }
 
-py::tuple DescribePlan(const Executor& executor) {
-  const pass::MemoryPlan& plan = executor.program().plan();
+py::tuple DescribePlans(Span<const Executor> executors) {
   py::list steps;
-  for (const Graph::Step& step : executor.program().graph().steps) {
-    if (plan.homes[step.outputs[0]].kind == pass::MemoryPlan::Home::kView) continue;
-    const char* kind = step.is_cached     ? "cached"
-                       : step.is_repeat() ? "recomputed"
-                       : step.is_backward ? "backward"
-                                          : "forward";
-    steps.append(
-        py::make_tuple(kind, step.operation->node(), step.operation->op().name, step.absorbed));
+  int64_t planned = 0;
+  int64_t kept = 0;
+  int64_t unplanned = 0;
+  for (const Executor& executor : executors) {
+    const pass::MemoryPlan& plan = executor.program().plan();
+    for (const Graph::Step& step : executor.program().graph().steps) {
+      if (plan.homes[step.outputs[0]].kind == pass::MemoryPlan::Home::kView) continue;
+      const char* kind = step.is_cached     ? "cached"
+                         : step.is_repeat() ? "recomputed"
+                         : step.is_backward ? "backward"
+                                            : "forward";
+      steps.append(
+          py::make_tuple(kind, step.operation->node(), step.operation->op().name, step.absorbed));
+    }
+    planned += plan.arena_bytes;
+    kept += plan.kept_bytes;
+    unplanned += executor.UnplannedBytes();
   }
-  return py::make_tuple(steps, plan.arena_bytes, plan.kept_bytes, executor.UnplannedBytes());
+  return py::make_tuple(steps, planned, kept, unplanned);
 }
 
-void RunBackward(Executor& executor, const std::vector<MaybeArray>& given) {
-  std::vector<NDArray> gradients;
-  gradients.reserve(given.size());
-  for (const MaybeArray& gradient : given) gradients.push_back(gradient.value_or(NDArray()));
-  executor.Backward(gradients);
+/// Binds the methods that both kinds of executor have.
+template <typename T>
+py::class_<T> BindExecutor(py::module_& module, const char* name) {
+  const auto backward = [](T& executor, const std::vector<MaybeArray>& given) {
+    std::vector<NDArray> gradients;
+    gradients.reserve(given.size());
+    for (const MaybeArray& gradient : given) gradients.push_back(gradient.value_or(NDArray()));
+    executor.Backward(gradients);
+  };
+  return py::class_<T>(module, name)
+      .def("forward", &T::Forward)
+      .def("backward", backward)
+      .def("outputs", &T::outputs)
+      .def("watched", &T::Watched);
 }
 
 }  // namespace
@@ -87,8 +103,7 @@ void RunBackward(Executor& executor, const std::vector<MaybeArray>& given) {
 void BindSymbols(py::module_& module) {
   py::class_<Node>(module, "Node")
       .def_readonly("name", &Node::name)
-      .def_property_readonly("attrs", &Node::AllAttrs)
-      .def_property_readonly("inputs", [](const Node& node) { return Symbol(node.inputs); });
+      .def_property_readonly("attrs", &Node::AllAttrs);
 
   py::class_<Symbol>(module, "Symbol")
       .def_static("variable", Symbol::Variable)
@@ -116,16 +131,28 @@ void BindSymbols(py::module_& module) {
            })
       .def("variables", Variables)
       .def("internals", &Symbol::Internals)
+      .def("children", &Symbol::Children)
+      .def("renamed", &Symbol::Renamed)
+      .def("add_notes", &Symbol::AddNotes)
       .def("substitute", &Symbol::Substitute)
       .def("infer_shapes", Infer<Shape, &Graph::Value::shape, pass::InferShapes>)
       .def("infer_types", Infer<DType, &Graph::Value::dtype, pass::InferTypes>);
 
-  py::class_<Executor>(module, "Executor")
-      .def(py::init(&Bind))
-      .def("forward", &Executor::Forward)
-      .def("backward", RunBackward)
-      .def("outputs", &Executor::outputs)
-      .def("plan", DescribePlan);
+  BindExecutor<Executor>(module, "Executor")
+      .def(py::init(
+          [](const Symbol& symbol, Device device, const Arrays& arrays, const Executor* sibling) {
+            return Executor(Graph(symbol), device, ToBindings(arrays), sibling);
+          }))
+      .def("plan", [](const Executor& executor) {
+        return DescribePlans({&executor, 1});
+      });
+
+  BindExecutor<PlacedExecutor>(module, "PlacedExecutor")
+      .def(py::init([](const Symbol& symbol, Device home, const DeviceGroups& groups,
+                       const Arrays& arrays, const PlacedExecutor* sibling) {
+        return std::make_unique<PlacedExecutor>(symbol, home, groups, ToBindings(arrays), sibling);
+      }))
+      .def("plan", [](const PlacedExecutor& executor) { return DescribePlans(executor.stages()); });
 }
 
 }  // namespace plait::python

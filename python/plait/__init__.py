@@ -14,6 +14,7 @@ from . import (
     metric,
     model,
     module,
+    monitor,
     name,
     ndarray,
     operator,
@@ -22,9 +23,11 @@ from . import (
     random,
     storage,
     symbol,
+    test_utils,
 )
 from . import initializer as init
 from . import module as mod
+from . import monitor as mon
 from . import ndarray as nd
 from . import random as rnd
 from . import symbol as sym
@@ -57,6 +60,8 @@ __all__ = [
     "mod",
     "model",
     "module",
+    "mon",
+    "monitor",
     "name",
     "nd",
     "ndarray",
@@ -68,4 +73,5 @@ __all__ = [
     "storage",
     "sym",
     "symbol",
+    "test_utils",
 ]

@@ -22,3 +22,13 @@ class ScopeStack(threading.local, Generic[T]):
 
     def pop(self) -> None:
         self._scopes.pop()
+
+
+class CurrentScope(Generic[T]):
+    """A class attribute that gives the innermost scope of a stack that is made later."""
+
+    def __init__(self, stack: Callable[[], ScopeStack[T]]) -> None:
+        self._stack = stack
+
+    def __get__(self, instance: object, owner: type) -> T:
+        return self._stack().current

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ._scope import ScopeStack
+from ._scope import CurrentScope, ScopeStack
 
 __all__ = ["AttrScope"]
 
 
 class AttrScope:
     """Gives its attributes to every symbol made in its `with` block. Inner scopes win."""
+
+    current: CurrentScope[AttrScope] = CurrentScope(lambda: _scopes)
 
     def __init__(self, **kwargs: str) -> None:
         self._attrs = _checked(kwargs)
@@ -34,4 +36,4 @@ def _checked(attrs: Mapping[str, str]) -> dict[str, str]:
     return dict(attrs)
 
 
-_scopes = ScopeStack(AttrScope)
+_scopes: ScopeStack[AttrScope] = ScopeStack(AttrScope)

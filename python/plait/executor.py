@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
@@ -56,6 +56,12 @@ class Plan(NamedTuple):
         return "\n".join(lines)
 
 
+class _Watcher(NamedTuple):
+    callback: Callable[[str, NDArray], object]
+    with_inputs: bool
+    is_active: Callable[[], bool]
+
+
 class Executor:
     """A graph bound to arrays. `Symbol.bind` and `Symbol.simple_bind` make one.
 
@@ -71,8 +77,10 @@ class Executor:
         grad_req: Requests,
         aux_states: Arrays | None,
         sibling: Executor | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
     ) -> None:
-        self._symbol, self._ctx = symbol, ctx
+        self._symbol, self._ctx, self._group2ctx = symbol, ctx, dict(group2ctx or {})
+        self._watcher: _Watcher | None = None
         arg_names, aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self._requests = _requests_by_name(grad_req, arg_names)
         self.arg_arrays = _required("args", args, arg_names)
@@ -91,9 +99,15 @@ class Executor:
             next(states if is_state else arguments) for _, is_state in symbol._graph.variables()
         ]
         shared = None if sibling is None else sibling._executor
-        self._executor: _core.Executor = _core.Executor(
-            symbol._graph, _resolve(ctx), bindings, shared
-        )
+        self._executor: _core.Executor | _core.PlacedExecutor
+        if groups := {name: _resolve(place) for name, place in self._group2ctx.items()}:
+            shared = shared if isinstance(shared, _core.PlacedExecutor) else None
+            self._executor = _core.PlacedExecutor(
+                symbol._graph, _resolve(ctx), groups, bindings, shared
+            )
+        else:
+            shared = shared if isinstance(shared, _core.Executor) else None
+            self._executor = _core.Executor(symbol._graph, _resolve(ctx), bindings, shared)
         #: Overwritten by each pass. One whose shape depends on values is replaced instead.
         self.outputs: list[NDArray] = self._executor.outputs()
 
@@ -110,6 +124,23 @@ class Executor:
         """The plan, as text."""
         return str(self.plan())
 
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
+    ) -> None:
+        """Has each forward pass call `callback(name, array)` for every output of every node.
+
+        `monitor_all` adds the nodes' inputs. The next pass overwrites the arrays. Nodes are not
+        fused meanwhile; a callback of None ends that.
+        """
+        self._watcher = None
+        if callback is not None:
+            self._watch(callback, monitor_all, when=lambda: True)
+
+    def _watch(
+        self, callback: Callable[[str, NDArray], object], inputs: bool, when: Callable[[], bool]
+    ) -> None:
+        self._watcher = _Watcher(callback, bool(inputs), when)
+
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copies the arguments given by name, starts a pass and returns its outputs at once."""
         for name, value in kwargs.items():
@@ -117,8 +148,12 @@ class Executor:
             _check_shape(name, self.arg_dict[name], value)
         for name, value in kwargs.items():
             self.arg_dict[name][:] = value
-        self._executor.forward(bool(is_train))
+        watcher = self._watcher if self._watcher and self._watcher.is_active() else None
+        self._executor.forward(bool(is_train), watcher is not None)
         self.outputs = self._executor.outputs()
+        if watcher:
+            for name, array in self._executor.watched(watcher.with_inputs):
+                watcher.callback(name, array)
         return self.outputs
 
     def backward(self, out_grads: NDArray | Arrays | None = None, is_train: bool = True) -> None:
@@ -185,7 +220,9 @@ class Executor:
             {name: resized(name, array) for name, array in arrays.items()}
             for arrays in (self.arg_dict, self.grad_dict, self.aux_dict)
         )
-        return Executor(self._symbol, self._ctx, args, grads, self._requests, aux, self)
+        return Executor(
+            self._symbol, self._ctx, args, grads, self._requests, aux, self, self._group2ctx
+        )
 
 
 def _requests_by_name(grad_req: Requests, names: list[str]) -> dict[str, str]:

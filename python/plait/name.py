@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ._scope import ScopeStack
+from ._scope import CurrentScope, ScopeStack
 
 __all__ = ["NameManager", "Prefix"]
 
 
 class NameManager:
     """Numbers the symbols that are given no name. A `with` block starts a fresh count."""
+
+    current: CurrentScope[NameManager] = CurrentScope(lambda: _managers)
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -41,4 +43,4 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-_managers = ScopeStack(NameManager)
+_managers: ScopeStack[NameManager] = ScopeStack(NameManager)

@@ -140,8 +140,6 @@ def test_arrays_of_another_device_are_refused():
         net.bind(GPU, [mx.nd.ones(2)])
     with pytest.raises(mx.MXNetError, match=r"the gradient of 'x' is on cpu\(0\)"):
         net.bind(GPU, [mx.nd.ones(2, GPU)], [mx.nd.ones(2)])
-    with pytest.raises(mx.MXNetError, match="cannot place groups"):
-        net.bind(mx.cpu(), [mx.nd.ones(2)], group2ctx={"late": GPU})
 
 
 FIT = """

@@ -232,7 +232,6 @@ UNSUPPORTED = [
     lambda: ready().save_checkpoint("absent/net", 1, save_optimizer_states=True),
     lambda: mx.callback.module_checkpoint(ready(), "absent/net", save_optimizer_states=True),
     lambda: fit(num_epoch=1, kvstore="dist_sync"),
-    lambda: fit(num_epoch=1, monitor=object()),
 ]
 
 

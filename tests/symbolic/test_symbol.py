@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -91,6 +92,60 @@ def test_composition_leaves_the_original_alone():
     assert outer.eval(z=nd.array([4]), y=nd.array([10]))[0].asscalar() == 16
     with pytest.raises(mx.MXNetError, match="no variable 'w'; the symbol has x, y"):
         inner(w=inner)
+
+
+def test_composition_may_rename_the_last_node():
+    layer = sym.FullyConnected(num_hidden=2, name="fc")
+    stacked = layer(fc_data=sym.var("x") + 1, name="top")
+    assert (layer.name, stacked.list_outputs()) == ("fc", ["top_output"])
+    assert stacked.list_arguments() == ["x", "fc_weight", "fc_bias"]
+    with pytest.raises(mx.MXNetError, match="node 'top'"):
+        stacked.infer_shape(x=(1, 3), fc_weight=(2, 4))
+
+
+def test_a_later_attribute_reaches_every_user_of_the_node_but_no_copy():
+    x = sym.var("x")
+    total = sym.sum(x, name="total")
+    copies = copy.copy(total), copy.deepcopy(total)
+    x._set_attr(lr_mult="2")
+    assert total.attr_dict()["x"]["__lr_mult__"] == "2"
+    assert [duplicate.attr_dict() for duplicate in copies] == [{}, {}]
+    with pytest.raises(mx.MXNetError, match="must be written __axis__"):
+        total._set_attr(axis="0")
+    with pytest.raises(ValueError, match="must be a string"):
+        total._set_attr(lr_mult=2)
+
+
+def test_a_group_has_children_but_no_attributes():
+    x, y = sym.var("x"), sym.var("y")
+    total = sym.elemwise_add(x, y, lr_mult=2)
+    group = sym.Group([total, sym.exp(y), total, x])
+    assert group.get_children().list_outputs() == ["x", "y", "y"]
+    assert (group.attr("lr_mult"), x.get_children()) == (None, None)
+
+
+def test_partial_type_inference_leaves_the_undecided():
+    total = sym.cast(sym.var("x"), "float64") + sym.var("y")
+    assert total.infer_type_partial() == ([None, np.float64], [np.float64], [])
+    assert total.infer_type_partial(x="int8")[0] == [np.int8, np.float64]
+
+
+def test_the_current_scopes():
+    with mx.name.Prefix("net_") as manager, mx.AttrScope(__a__="1"), mx.AttrScope(__b__="2"):
+        assert mx.name.NameManager.current is manager
+        assert mx.AttrScope.current.get(None) == {"__a__": "1", "__b__": "2"}
+    assert mx.AttrScope.current.get(None) == {}
+
+
+@pytest.mark.parametrize("ask", [bool, sym.Symbol.asnumpy, sym.Symbol.backward])
+def test_a_symbol_is_no_array(ask):
+    with pytest.raises(mx.base.NotImplementedForSymbol, match="a Symbol has no"):
+        ask(sym.var("x"))
+
+
+def test_the_debug_text_lists_the_nodes():
+    text = sym.sum(sym.var("x"), axis=1, name="total").debug_str()
+    assert text == "x = Variable()\ntotal = sum(x, axis=1)\noutputs: total_output"
 
 
 def test_attributes_and_scopes_survive_pickling():

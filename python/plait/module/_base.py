@@ -17,6 +17,7 @@ from ..initializer._base import Filler
 from ..io import DataBatch, DataIter
 from ..metric._composite import MetricSpec
 from ..model import BatchEndParam
+from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
 from ._steps import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, OptimizerParams, Steps
@@ -49,7 +50,7 @@ class BaseModule(Steps):
         begin_epoch: int = 0,
         num_epoch: int | None = None,
         validation_metric: MetricSpec | None = None,
-        monitor: object = None,
+        monitor: Monitor | None = None,
         sparse_row_id_fn: object = None,
     ) -> None:
         """Trains from `begin_epoch` up to `num_epoch`, scoring `eval_data` after each epoch.
@@ -73,7 +74,7 @@ class BaseModule(Steps):
         for epoch in range(begin_epoch, num_epoch):
             start = time.perf_counter()
             for name, value in self._train_epoch(
-                epoch, train_data, eval_metric, batch_end_callback
+                epoch, train_data, eval_metric, batch_end_callback, monitor
             ):
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)
@@ -185,6 +186,7 @@ class BaseModule(Steps):
         train_data: DataIter,
         eval_metric: metric.EvalMetric,
         batch_end_callback: _Callbacks,
+        monitor: Monitor | None,
     ) -> list[tuple[str, float]]:
         """Trains on every batch, and returns the metric's names and values."""
         eval_metric.reset()
@@ -193,11 +195,15 @@ class BaseModule(Steps):
         if data_batch is None:
             raise ValueError(f"train_data gave no batch in epoch {epoch}; it may need a reset")
         for nbatch in itertools.count():
+            if monitor is not None:
+                monitor.tic()
             self.forward_backward(data_batch)
             self.update()
             # This waits for the forward pass alone. The rest runs on while a batch is fetched.
             self.update_metric(eval_metric, data_batch.label)
             next_data_batch = next(batches, None)
+            if monitor is not None:
+                monitor.toc_print()
             if next_data_batch is None:  # Read the metric before a callback can clear it.
                 results = eval_metric.get_global_name_value()
             _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))

@@ -9,6 +9,7 @@ from ..context import Context
 from ..initializer import InitDesc
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
+from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..symbol import Symbol
 
@@ -26,6 +27,7 @@ class Binding:
         self,
         symbol: Symbol,
         context: Context,
+        group2ctx: Mapping[str, Context],
         data: list[DataDesc],
         labels: list[DataDesc],
         weight_names: Sequence[str],
@@ -33,12 +35,14 @@ class Binding:
     ) -> None:
         self._symbol = symbol
         self._weight_names = weight_names
+        self._monitor: Monitor | None = None
         self._argument_names = set(symbol.list_arguments())
         inputs = self._used(data + labels)
         self.executor = symbol.simple_bind(
             context,
             grad_req=grad_req,
             type_dict={desc.name: desc.dtype for desc in inputs},
+            group2ctx=group2ctx,
             **_shapes_by_name(inputs),
         )
         self._index_arrays(data, labels)
@@ -85,11 +89,20 @@ class Binding:
             if desc.name in self._arguments:
                 self._arguments[desc.name][:] = array
 
+    def install(self, monitor: Monitor) -> None:
+        """Lets `monitor` watch the executor, and those that replace it."""
+        self._monitor = monitor
+        monitor.install(self.executor)
+
     def reshape(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
         """Rebinds for new input shapes. Without `labels`, their shapes follow from the data's."""
         shapes = _shapes_by_name(self._used(data + labels))
         self._check_weights_fit(shapes)
-        self.executor = self.executor.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
+        old = self.executor
+        self.executor = old.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
+        if self._monitor is not None:
+            self._monitor.exes.remove(old)
+            self._monitor.install(self.executor)
         arguments = self.executor.arg_dict
         inferred = [
             _with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc

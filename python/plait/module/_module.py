@@ -16,6 +16,7 @@ from ..context import Context, cpu
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
 from ..metric import EvalMetric
+from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 from ..optimizer._base import Index
@@ -32,6 +33,8 @@ from ._steps import (
     Steps,
 )
 
+_Groups = Mapping[str, Context | Sequence[Context]]
+
 _CPU = cpu()
 _NO_STATE_FILES = "optimizer-state files are not supported"
 
@@ -41,6 +44,7 @@ class Module(BaseModule):
 
     Every argument of `symbol` that is not in `data_names` or `label_names` is a weight, and
     learns unless it is in `fixed_param_names`. A batch may differ in shape from the one before.
+    `group2ctxs` places groups of nodes on other contexts, as `group2ctx` does in `Symbol.bind`.
     """
 
     _symbol: Symbol
@@ -57,17 +61,16 @@ class Module(BaseModule):
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: object = None,
+        group2ctxs: _Groups | Sequence[_Groups] | None = None,
         compression_params: object = None,
     ) -> None:
         if not isinstance(symbol, Symbol):
             raise TypeError(f"symbol must be a Symbol, got {type(symbol).__name__}")
-        _refuse(
-            state_names=state_names, group2ctxs=group2ctxs, compression_params=compression_params
-        )
+        _refuse(state_names=state_names, compression_params=compression_params)
         super().__init__(logger)
         self._symbol = symbol
         self._context = _only_context(context)
+        self._group2ctx = _only_groups(group2ctxs or {})
         self._roles = Roles(symbol, data_names, label_names, fixed_param_names)
         self._output_names = symbol.list_outputs()
         self._loaded_params: tuple[Params, Params] = ({}, {})
@@ -153,6 +156,7 @@ class Module(BaseModule):
         binding = Binding(
             self._symbol,
             self._context,
+            self._group2ctx,
             *self._roles.describe(data_shapes, label_shapes),
             self._roles.weights,
             self._roles.grad_req(grad_req if for_training else "null", inputs_need_grad),
@@ -270,6 +274,10 @@ class Module(BaseModule):
         else:  # The labels have no names here, so they pair with the outputs by position.
             eval_metric.update(arrays, outputs)
 
+    def install_monitor(self, mon: Monitor) -> None:
+        self._require_bound()
+        self._binding.install(mon)
+
     def _params(self) -> tuple[Params, Params]:
         """The weights and auxiliary states themselves, wherever they now are."""
         if self.params_initialized and not self.binded:
@@ -285,6 +293,14 @@ def _only_context(context: Context | Sequence[Context]) -> Context:
         case [Context(), *_]:
             raise NotImplementedError(f"several contexts are not supported, got {context}")
     raise TypeError(f"context must be a Context such as cpu(), got {context!r}")
+
+
+def _only_groups(groups: _Groups | Sequence[_Groups]) -> dict[str, Context]:
+    if not isinstance(groups, Mapping):
+        if len(groups) > 1:
+            raise NotImplementedError(f"several contexts are not supported, got {groups}")
+        groups = groups[0]
+    return {name: _only_context(context) for name, context in groups.items()}
 
 
 def _refuse(**arguments: object) -> None:

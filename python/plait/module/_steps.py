@@ -11,6 +11,7 @@ from ..initializer import Uniform
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
 from ..metric import EvalMetric
+from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
 from ..symbol import Symbol
@@ -145,9 +146,9 @@ class Steps:
         """Scores the outputs against `labels`, which with `pre_sliced` has a list per context."""
         raise NotImplementedError
 
-    def install_monitor(self, mon: object) -> None:
-        """Monitors are not supported."""
-        raise NotImplementedError("monitors are not supported")
+    def install_monitor(self, mon: Monitor) -> None:
+        """Lets a monitor watch the network, until the module is bound anew."""
+        raise NotImplementedError
 
     def _require_bound(self) -> None:
         if not self.binded:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..attribute import _scopes
+from ..attribute import AttrScope, _checked
 
 # Programs write these bare, and files hold them as `__key__`.
 BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
@@ -14,8 +14,11 @@ def is_note(key: str) -> bool:
 
 def gather(attr: Mapping[str, str] | None) -> dict[str, str]:
     """A new node's notes: those of the open scopes and `attr`, as files spell them."""
-    notes = _scopes.current.get(attr)
-    return {f"__{key}__" if key in BARE_KEYS else key: value for key, value in notes.items()}
+    return as_in_files(AttrScope.current.get(attr))
+
+
+def as_in_files(notes: Mapping[str, str]) -> dict[str, str]:
+    return {f"__{key}__" if key in BARE_KEYS else key: v for key, v in _checked(notes).items()}
 
 
 def with_bare_keys(attrs: dict[str, str]) -> dict[str, str]:

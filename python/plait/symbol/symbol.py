@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Number
 from operator import index
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from .. import _core, executor
 from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
 from .._files import FilePath
 from .._methods import OperatorMethods
 from .._operators import Operator, operator_named
-from ..base import MXNetError
+from ..base import MXNetError, NotImplementedForSymbol
 from ..context import Context, current_context
-from ..name import _managers
+from ..name import NameManager
 from ..ndarray import NDArray, zeros
 from . import _notes
 
@@ -36,6 +37,13 @@ def _arithmetic(on_symbols: str, on_scalar: str) -> Callable[[Symbol, Any], Any]
         return self._apply(on_scalar, scalar=other) if isinstance(other, Number) else NotImplemented
 
     return apply
+
+
+def _needs_an_array(name: str) -> Callable[[Symbol], NoReturn]:
+    def refuse(self: Symbol) -> NoReturn:
+        raise NotImplementedForSymbol(f"a Symbol has no elements, so {name} is for an NDArray only")
+
+    return refuse
 
 
 class Symbol(OperatorMethods):
@@ -74,21 +82,31 @@ class Symbol(OperatorMethods):
         return id(self)
 
     def __bool__(self) -> bool:
-        raise TypeError("a Symbol has no truth value; to test for None, use `is`")
+        raise NotImplementedForSymbol("a Symbol has no truth value; to test for None, use `is`")
+
+    as_in_context = _needs_an_array("as_in_context")
+    asnumpy = _needs_an_array("asnumpy")
+    asscalar = _needs_an_array("asscalar")
+    backward = _needs_an_array("backward")
+    copy = _needs_an_array("copy")
+    detach = _needs_an_array("detach")
+    wait_to_read = _needs_an_array("wait_to_read")
 
     def reshape(self, *args: Any, **kwargs: Any) -> Any:
         """Applies the operator `reshape`."""
         return self._apply("reshape", *args, **kwargs)
 
-    def flatten(self, **kwargs: Any) -> Any:
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> Any:
         """Applies the operator `flatten`."""
         return self._apply("flatten", **kwargs)
 
-    def expand_dims(self, axis: int, **kwargs: Any) -> Any:
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> Any:
         """Applies the operator `expand_dims`."""
         return self._apply("expand_dims", axis, **kwargs)
 
-    def squeeze(self, axis: int | Sequence[int] | None = None, **kwargs: Any) -> Any:
+    def squeeze(
+        self, axis: int | Sequence[int] | None = None, inplace: bool = False, **kwargs: Any
+    ) -> Any:
         """Applies the operator `squeeze`."""
         return self._apply("squeeze", axis, **kwargs)
 
@@ -127,8 +145,8 @@ class Symbol(OperatorMethods):
         return Symbol(self._graph.internals())
 
     def get_children(self) -> Symbol | None:
-        """A group of the node's inputs; None if it has none."""
-        children = Symbol(self._node("get_children").inputs)
+        """A group of the inputs of the outputs' nodes; None if there are none."""
+        children = Symbol(self._graph.children())
         return children if len(children) else None
 
     def __len__(self) -> int:
@@ -148,13 +166,28 @@ class Symbol(OperatorMethods):
             return Symbol(self._graph.output(chosen))
         return Symbol(_core.Symbol.group([self._graph.output(i) for i in chosen]))
 
-    def __call__(self, *args: Symbol, **kwargs: Symbol) -> Symbol:
-        """A copy in which arguments, by position or by name, are replaced by other symbols."""
+    def __call__(self, *args: Symbol, name: str | None = None, **kwargs: Symbol) -> Symbol:
+        """A copy in which arguments, by position or by name, are replaced by other symbols.
+
+        `name` renames its last node.
+        """
         replacements = self._by_name(args, kwargs)
-        for name, value in replacements.items():
+        for key, value in replacements.items():
             if not isinstance(value, Symbol):
-                raise TypeError(f"{name!r} must be replaced by a Symbol, got {value!r}")
-        return Symbol(self._graph.substitute({k: v._graph for k, v in replacements.items()}))
+                raise TypeError(f"{key!r} must be replaced by a Symbol, got {value!r}")
+        graph = self._graph.substitute({k: v._graph for k, v in replacements.items()})
+        return Symbol(graph.renamed(name) if name else graph)
+
+    def debug_str(self) -> str:
+        """A line for each node, with its inputs and attributes."""
+        nodes = json.loads(self.tojson())["nodes"]
+        lines = []
+        for node in nodes:
+            parts = [nodes[i]["name"] + (f"[{k}]" if k else "") for i, k, *_ in node["inputs"]]
+            parts += [f"{key}={value}" for key, value in node.get("attrs", {}).items()]
+            op = "Variable" if node["op"] == "null" else node["op"]
+            lines.append(f"{node['name']} = {op}({', '.join(parts)})")
+        return "\n".join([*lines, f"outputs: {', '.join(self.list_outputs())}"])
 
     def __repr__(self) -> str:
         if self.name is None:
@@ -164,16 +197,23 @@ class Symbol(OperatorMethods):
     # Attributes.
 
     def attr(self, key: str) -> str | None:
-        """One attribute of the node, or None."""
-        return self.list_attr().get(key)
+        """One attribute of the node, or None. A group has none."""
+        return None if self.name is None else self.list_attr().get(key)
 
-    def list_attr(self) -> dict[str, str]:
-        """The node's attributes."""
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """The node's attributes. For those of every node, use `attr_dict`."""
+        if recursive:
+            raise ValueError("list_attr describes one node; attr_dict describes them all")
         return _notes.with_bare_keys(self._node("list_attr").attrs)
 
     def attr_dict(self) -> dict[str, dict[str, str]]:
         """The attributes of every node that has any, by the node's name."""
         return {name: _notes.with_bare_keys(a) for name, a in self._graph.node_attrs() if a}
+
+    def _set_attr(self, **kwargs: str) -> None:
+        """Adds to the node's attributes, in every symbol that has it. MXNet programs call this."""
+        self._node("_set_attr")
+        self._graph.add_notes(_notes.as_in_files(kwargs))
 
     def _node(self, purpose: str) -> _core.Node:
         node = self._graph.node()
@@ -205,6 +245,12 @@ class Symbol(OperatorMethods):
         Variables that nothing decides are float32.
         """
         facts = self._infer_types(self._by_name(args, kwargs))
+        return tuple([NUMPY_TYPES.get(name or "") for name in group] for group in facts)
+
+    def infer_type_partial(self, *args: DTypeLike, **kwargs: DTypeLike) -> Any:
+        """As `infer_type`, but a dtype that nothing decides is None."""
+        given = {name: dtype_name(dtype) for name, dtype in self._by_name(args, kwargs).items()}
+        facts = self._grouped(*self._graph.infer_types(given))
         return tuple([NUMPY_TYPES.get(name or "") for name in group] for group in facts)
 
     def _infer_shapes(self, given: Mapping[str, Sequence[int]]) -> Facts[Shape | None]:
@@ -252,12 +298,11 @@ class Symbol(OperatorMethods):
 
         An argument with no array in `args_grad` gets no gradient. `grad_req` is "write", "add" or
         "null", for all arguments or for each. The working memory of `shared_exec` is shared,
-        which changes no result.
+        which changes no result. `group2ctx` gives a device to the nodes of each `ctx_group`.
         """
-        devices = {ctx, *group2ctx.values()} if group2ctx else set()
-        if len(devices) > 1 and any(device.device_type == "gpu" for device in devices):
-            raise _core.MXNetError(f"an executor on {ctx} cannot place groups on {group2ctx}")
-        return executor.Executor(self, ctx, args, args_grad, grad_req, aux_states, shared_exec)
+        return executor.Executor(
+            self, ctx, args, args_grad, grad_req, aux_states, shared_exec, group2ctx
+        )
 
     def simple_bind(
         self,
@@ -274,7 +319,8 @@ class Symbol(OperatorMethods):
         """Makes an executor on new arrays of zeros, given the shapes of some arguments by name.
 
         The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
-        `shared_exec`. Others reuse an array of their name and shape from `shared_buffer`.
+        `shared_exec`. Others reuse an array of their name and shape from `shared_buffer`. A
+        variable's arrays are made on the device of its `ctx_group`, if `group2ctx` gives one.
         """
         if sparse := [name for name, stype in (stype_dict or {}).items() if stype != "default"]:
             raise MXNetError(f"sparse storage is not supported, but is asked for {sparse}")
@@ -295,13 +341,21 @@ class Symbol(OperatorMethods):
             }
             shared_grads = {name: shared_exec.grad_dict[name] for name in shared_arg_names or ()}
         buffer = {} if shared_buffer is None else shared_buffer
+        places = (
+            {
+                name: group2ctx.get(attrs.get("ctx_group", ""), ctx)
+                for name, attrs in self.attr_dict().items()
+            }
+            if group2ctx
+            else {}
+        )
 
         def make(name: str, key: str, given: NDArray | None) -> NDArray:
             if given is not None:
                 return given
             shape, dtype = layouts[name]
             if key not in buffer or (buffer[key].shape, buffer[key]._dtype) != (shape, dtype):
-                buffer[key] = zeros(shape or (), ctx, dtype)
+                buffer[key] = zeros(shape or (), places.get(name, ctx), dtype)
             return buffer[key]
 
         arrays = {name: make(name, name, shared.get(name)) for name in names}
@@ -338,7 +392,7 @@ def _zero_for_unknown(shape: Shape | None) -> Shape:
 
 
 def _call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:
-    name = _managers.current.get(kwargs.pop("name", None), operator.short_name.lower())
+    name = NameManager.current.get(kwargs.pop("name", None), operator.short_name.lower())
     attr = dict(kwargs.pop("attr", None) or {})
     attr |= {key: _core.attr_text(kwargs.pop(key)) for key in list(kwargs) if _notes.is_note(key)}
     inputs, named, attrs = operator.sort_arguments(args, kwargs, Symbol)
