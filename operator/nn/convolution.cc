@@ -15,12 +15,7 @@ using PackingParams = ConvolutionParams<ConvolutionForm::kPacking>;
 
 constexpr Bilinear kNames{"Convolution", "_convolution_data_grad", "_convolution_weight_grad"};
 
-void CheckConvolution(const ConvolutionFields& p) {
-  p.window().Check();
-  CheckLayout(p.layout, static_cast<int>(p.kernel.size()));
-  PLAIT_CHECK(p.num_filter % p.num_group == 0, "num_group ", p.num_group,
-              " must divide num_filter ", p.num_filter);
-}
+void CheckConvolution(const ConvolutionFields& p) { p.Check(); }
 
 /// For data that is not empty.
 CpuConvolution OnCpu(const ConvolutionFields& p, const KernelCall& k, const Tensor& data) {

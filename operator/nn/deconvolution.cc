@@ -2,21 +2,19 @@
 // So it and its gradients run that convolution's three operators, on any device.
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "operator/delegate.h"
+#include "operator/nn/filter_params.h"
 #include "operator/nn/filter_rules.h"
-#include "operator/operation.h"
 #include "operator/primitives.h"
-#include "operator/window.h"
 
 namespace plait::op {
 namespace {
 
 constexpr Bilinear kNames{"Deconvolution", "_deconvolution_data_grad",
                           "_deconvolution_weight_grad"};
-constexpr std::array kTunings{"None", "off", "limited_workspace", "fastest"};
 
 int64_t ItemOr(const Ints& items, int index, int64_t otherwise) {
   return items.empty() ? otherwise : items[index];
@@ -29,46 +27,22 @@ struct OutputAxis {
   int64_t pad;
 };
 
-struct DeconvolutionParams : dmlc::Parameter<DeconvolutionParams> {
-  Ints kernel;
-  Ints stride;
-  Ints dilate;
-  Ints pad;
+struct DeconvolutionParams : dmlc::Parameter<DeconvolutionParams>, FilterFields {
   Ints adj;
   Ints target_shape;
-  int64_t num_filter;
-  int64_t num_group;
-  int64_t workspace;
-  bool no_bias;
-  int cudnn_tune;
-  bool cudnn_off;
-  std::optional<std::string> layout;
   PLAIT_PARAMS(DeconvolutionParams) {
-    DMLC_DECLARE_FIELD(kernel).describe("The window's size: (w,), (h, w) or (d, h, w).");
-    DMLC_DECLARE_FIELD(stride).set_default({}).describe("The step between windows; 1 if empty.");
-    DMLC_DECLARE_FIELD(dilate).set_default({}).describe("The step within a window; 1 if empty.");
-    DMLC_DECLARE_FIELD(pad).set_default({}).describe("Outputs cut from both ends; none if empty.");
+    const auto field = [&](const char* name, auto& member) -> auto& {
+      return this->DECLARE(manager, name, member);
+    };
+    DeclareWindow(*this, field, "Outputs cut from both ends; none if empty.");
     DMLC_DECLARE_FIELD(adj).set_default({}).describe(
         "Outputs added at the far end, fewer than the stride; none if empty.");
     DMLC_DECLARE_FIELD(target_shape)
         .set_default({})
         .describe("The output's spatial shape. Unless empty or all 0, it decides pad and adj.");
-    DMLC_DECLARE_FIELD(num_filter).set_lower_bound(1).describe("The number of output channels.");
-    DMLC_DECLARE_FIELD(num_group).set_default(1).set_lower_bound(1).describe(
-        "Splits the channels and the filters into this many independent deconvolutions.");
-    DMLC_DECLARE_FIELD(workspace).set_default(512).describe("The most MiB that cuDNN may use.");
-    DMLC_DECLARE_FIELD(no_bias).set_default(true).describe("Leaves out the bias.");
-    auto& tune = DMLC_DECLARE_FIELD(cudnn_tune).set_default(0).describe("As in Convolution.");
-    for (size_t i = 0; i < kTunings.size(); ++i) tune.add_enum(kTunings[i], static_cast<int>(i));
-    DMLC_DECLARE_FIELD(cudnn_off).set_default(false).describe("On a GPU, does without cuDNN.");
-    DMLC_DECLARE_FIELD(layout)
-        .set_default(std::nullopt)
-        .describe("NCW, NCHW or NCDHW; or, with the channels last, NWC, NHWC or NDHWC.");
+    DeclareFilters(*this, field, /*workspace=*/512, /*no_bias=*/true);
   }
 
-  int rank() const { return static_cast<int>(kernel.size()); }
-  bool channels_last() const { return IsChannelsLast(layout); }
-  int channel_axis() const { return channels_last() ? rank() + 1 : 1; }
   int spatial_axis(int index) const { return index + (channels_last() ? 1 : 2); }
   bool has_target() const {
     return std::any_of(target_shape.begin(), target_shape.end(), [](auto n) { return n != 0; });
@@ -136,7 +110,7 @@ struct DeconvolutionParams : dmlc::Parameter<DeconvolutionParams> {
             {"num_group", FormatAttr(num_group)},
             {"workspace", FormatAttr(workspace)},
             {"no_bias", FormatAttr(true)},
-            {"cudnn_tune", kTunings[cudnn_tune]},
+            {"cudnn_tune", kCudnnTuneNames[cudnn_tune]},
             {"cudnn_off", FormatAttr(cudnn_off)},
             {"layout", FormatAttr(layout)}};
   }
@@ -151,8 +125,7 @@ void CheckExtents(const char* name, const Ints& items, const Ints& kernel) {
 }
 
 void CheckDeconvolution(const DeconvolutionParams& p) {
-  WindowAttrs{p.kernel, p.stride, p.dilate, p.pad}.Check();
-  CheckLayout(p.layout, p.rank());
+  p.Check();
   CheckExtents("adj", p.adj, p.kernel);
   if (p.has_target()) CheckExtents("target_shape", p.target_shape, p.kernel);
   for (int i = 0; i < p.rank(); ++i) {
@@ -160,25 +133,15 @@ void CheckDeconvolution(const DeconvolutionParams& p) {
                 " must be less than the stride, which is ", ItemOr(p.stride, i, 1), " along axis ",
                 p.spatial_axis(i));
   }
-  PLAIT_CHECK(p.num_filter % p.num_group == 0, "num_group ", p.num_group,
-              " must divide num_filter ", p.num_filter);
 }
 
-/// Has operator `name` write the call's output.
-void Delegate(KernelCall k, const char* name, Attrs attrs, Span<const Tensor> inputs) {
-  const Req write = Req::kWrite;
-  k.in = inputs;
-  k.req = {&write, 1};
-  Operation::Make(Op::Get(name), std::move(attrs))->Run(k);
-}
-
-/// The same for one of the convolution's operators, which need not take empty arrays.
+/// Has one of the convolution's operators, which need not take empty arrays, write the output.
 void Convolve(const DeconvolutionParams& p, const KernelCall& k, const Shape& data,
               const char* name, Span<const Tensor> inputs) {
   if (std::any_of(inputs.begin(), inputs.end(), [](auto& x) { return x.size() == 0; })) {
     return Fill(k, k.out[0], 0);
   }
-  Delegate(k, name, p.ConvolutionTo(data), inputs);
+  Delegate(k, name, p.ConvolutionTo(data), inputs, k.out);
 }
 
 Tensor WithoutElements(Tensor x) {
@@ -192,7 +155,7 @@ void DeconvolutionKernel(const DeconvolutionParams& p, const KernelCall& k) {
   if (p.no_bias) return;
   Tensor bias = k.in[2];
   for (int axis = p.channel_axis() + 1; axis < y.shape.rank(); ++axis) bias.shape.push_back(1);
-  Delegate(k, "broadcast_add", {}, {y, bias});
+  Delegate(k, "broadcast_add", {}, {y, bias}, k.out);
 }
 
 void DataGradKernel(const DeconvolutionParams& p, const KernelCall& k) {
