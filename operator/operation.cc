@@ -61,7 +61,9 @@ OperationPtr Operation::Make(const Op& op, Attrs attrs, std::string_view node) {
 
 OperationPtr Operation::Make(const Op& op, Attrs attrs, size_t num_inputs, std::string_view node) {
   if (!op.list_length_attr.empty()) {
-    attrs.emplace(op.list_length_attr, std::to_string(num_inputs + 1 - op.inputs.size()));
+    const auto is_fixed = [](const Port& port) { return !port.count; };
+    const size_t fixed = std::count_if(op.inputs.begin(), op.inputs.end(), is_fixed);
+    attrs.emplace(op.list_length_attr, std::to_string(num_inputs - fixed));
   }
   return Make(op, std::move(attrs), node);
 }

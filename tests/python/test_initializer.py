@@ -90,6 +90,15 @@ def test_a_registered_subclass_is_found_by_name():
         assert fill(ramp, shape=(2,)).tolist() == [5, 6]
 
 
+def test_a_bilinear_up_sampling_starts_out_interpolating():
+    net = mx.sym.UpSampling(
+        mx.sym.var("x"), scale=2, sample_type="bilinear", num_filter=1, name="up"
+    )
+    weight = fill(init.Zero(), "up_weight", (1, 1, 4, 4), net.attr_dict()["up_weight"])
+    (y,) = net.eval(x=mx.nd.array([[[[0, 4], [0, 4]]]]), up_weight=mx.nd.array(weight))
+    assert y.asnumpy()[0, 0, 1:3, 1:3].tolist() == [[1, 3], [1, 3]]
+
+
 def test_verbosity(caplog):
     caplog.set_level("INFO")
     fill(init.Constant(-2).set_verbosity(True))
@@ -101,6 +110,7 @@ def test_verbosity(caplog):
     [
         (lambda: fill(init.One(), "mystery"), "how to initialize 'mystery'"),
         (lambda: fill(init.Xavier(), shape=(3,)), r"'fc_weight' has shape \(3,\)"),
+        (lambda: fill(init.Bilinear()), "needs 4 axes"),
         (lambda: fill(init.Constant([1, 2])), r"shape \(2,\) cannot fill 'fc_weight'"),
         (lambda: fill(init.Mixed(["conv"], [init.One()])), "no pattern matches 'fc_weight'"),
         (lambda: fill(init.Load({})), "'fc_weight' is not among"),

@@ -2,10 +2,11 @@
 
 from ._base import InitDesc, Initializer, create, register
 from ._by_name import Load, Mixed
-from ._constant import Constant, One, Zero
+from ._constant import Bilinear, Constant, One, Zero
 from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
 
 __all__ = [
+    "Bilinear",
     "Constant",
     "InitDesc",
     "Initializer",

@@ -47,3 +47,20 @@ class Constant(Initializer):
             raise ValueError(
                 f"a constant of shape {value.shape} cannot fill {name!r}, of shape {arr.shape}"
             ) from None
+
+
+@register
+class Bilinear(Initializer):
+    """Makes each square filter of a deconvolution one that interpolates bilinearly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        if len(arr.shape) != 4:
+            raise ValueError(f"Bilinear needs 4 axes, but {name!r} has shape {arr.shape}")
+        height, width = arr.shape[2:]
+        scale = (width + 1) // 2
+        peak = scale - (1 + scale % 2) / 2
+        down, across = (1 - np.abs(np.arange(n) - peak) / scale for n in (height, width))
+        arr[:] = np.broadcast_to(np.outer(down, across), arr.shape)
