@@ -3,6 +3,8 @@
 #include "operator/cpu/elements.h"
 #include "operator/cpu/matmul.h"
 #include "operator/cpu/reduce.h"
+#include "operator/cpu/scan.h"
+#include "operator/cpu/sort.h"
 #include "operator/cpu/strided.h"
 #include "operator/random/draws.h"
 
@@ -18,6 +20,13 @@ Matrices<T> As(MatMulOperand operand) {
 }
 
 }  // namespace
+
+Tensor Converted(const KernelCall& k, const Tensor& x, DType dtype) {
+  if (x.dtype == dtype) return x;
+  Tensor copy = k.Scratch(x.shape, dtype);
+  Store(k, x, copy);
+  return copy;
+}
 
 void Store(const KernelCall& k, const Tensor& from, const Tensor& to, Req req) {
   if (k.stream == nullptr) return Store(from, to, req);
@@ -38,6 +47,18 @@ void Locate(const KernelCall& k, const Tensor& x, AxisSplit split, const Tensor&
             const Tensor& found) {
   if (k.stream == nullptr) return Locate(x, split, wanted, found);
   if (found.size() > 0) Loaded(gpu_primitives.locate)(k, x, split, wanted, found);
+}
+
+void Scan(const KernelCall& k, const ScanPlan& plan, const Tensor& x, const Tensor& terms,
+          const Tensor& y) {
+  if (y.size() == 0) return;
+  k.stream == nullptr ? Scan(plan, x, terms, y) : Loaded(gpu_primitives.scan)(k, plan, x, terms, y);
+}
+
+void SortRows(const KernelCall& k, const Tensor& x, bool descending, const Tensor& positions) {
+  if (positions.size() == 0) return;
+  if (k.stream == nullptr) return SortRows(*k.memory, x, descending, positions);
+  Loaded(gpu_primitives.sort_rows)(k, x, descending, positions);
 }
 
 void DrawMask(const KernelCall& k, const Tensor& mask, double rate) {

@@ -10,7 +10,8 @@ namespace {
 
 const Formula& kDivision = Formula::Named("Division");
 
-// The canonical form: no extent is 1, and reduced axes alternate with kept ones.
+// The canonical form: reduced axes alternate with kept ones, and no extent is 1 unless there is no
+// other to reduce.
 struct Plan {
   Plan(const Shape& x, const Shape& y) {
     const int missing = x.rank() - y.rank();
@@ -22,6 +23,10 @@ struct Plan {
         reduced.push_back(reduces);
       }
       shape[shape.rank() - 1] *= x[axis];
+    }
+    if (x.size() == y.size()) {
+      shape = {1, x.size()};
+      reduced = {true, false};
     }
   }
 
@@ -38,15 +43,17 @@ struct Plan {
   AxisSet reduced;
 };
 
-DType TotalType(DType dtype) {
-  if (Contains(kIntegers, dtype)) return DType::kInt64;
+DType TotalType(Reduction how, DType dtype) {
+  if (how == Reduction::kSumOfSquares) return DType::kFloat64;
+  if (!Contains(kFloats, dtype)) return DType::kInt64;
   return Contains(kHalves, dtype) ? DType::kFloat32 : dtype;
 }
 
 void ReduceNonEmpty(const KernelCall& k, Reduction how, const Tensor& x, const Tensor& totals) {
   Plan plan(x.shape, totals.shape);
   const void* from = x.address;
-  for (DType dtype = x.dtype; from != totals.address; dtype = totals.dtype) {
+  DType dtype = x.dtype == DType::kBool ? DType::kUint8 : x.dtype;
+  for (; from != totals.address; dtype = totals.dtype, how = Combining(how)) {
     const int axis = plan.LongestReducedAxis();
     const AxisSplit split = SplitAt(plan.shape, axis);
     const int64_t fan_in = FanIn(k, split);
@@ -74,12 +81,13 @@ int64_t FanIn(const KernelCall& k, AxisSplit split) {
 
 void Reduce(const KernelCall& k, Reduction reduction, const Tensor& x, const Tensor& y, Req req) {
   if (req == Req::kNull || y.size() == 0) return;
-  if (x.size() == y.size()) return Store(k, x, y, req);
+  const bool keeps_lone_values = reduction == Combining(reduction) || reduction == Reduction::kMean;
+  if (x.size() == y.size() && keeps_lone_values) return Store(k, x, y, req);
 
-  const DType dtype = TotalType(x.dtype);
+  const DType dtype = TotalType(reduction, x.dtype);
   const Tensor totals = req == Req::kWrite && dtype == y.dtype ? y : k.Scratch(y.shape, dtype);
   if (x.size() == 0) {
-    Fill(k, totals, reduction == Reduction::kProduct ? 1 : 0);
+    Fill(k, totals, Combining(reduction) == Reduction::kProduct ? 1 : 0);
   } else {
     ReduceNonEmpty(k, reduction, x, totals);
   }

@@ -19,7 +19,26 @@ template <Reduction kHow, typename V>
 HWY_INLINE V Combine(V a, V b) {
   if constexpr (kHow == Reduction::kMax) return Max(a, b);
   if constexpr (kHow == Reduction::kMin) return Min(a, b);
-  return kHow == Reduction::kProduct ? a * b : a + b;
+  return Combining(kHow) == Reduction::kProduct ? a * b : a + b;
+}
+
+// What a value, or a vector of them, contributes.
+template <Reduction kHow, typename T, typename V>
+HWY_INLINE V Term(V x) {
+  if constexpr (kHow == Reduction::kSumOfSquares) return x * x;
+  if constexpr (kHow == Reduction::kSumOfMagnitudes) return Abs(x);
+  if constexpr (kHow != Combining(kHow)) return Select(x == x, x, V(Identity<kHow, T>()));
+  return x;
+}
+
+template <Reduction kHow, typename T, typename In>
+HWY_INLINE Vec<T> LoadTerms(const In* x) {
+  if constexpr (std::is_same_v<In, T>) {
+    return Term<kHow, T>(Vec<T>::Load(x));
+  } else {
+    using Tag = typename Vec<T>::Tag;
+    return Term<kHow, T>(Vec<T>(hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<In, Tag>(), x))));
+  }
 }
 
 // Combines `kRows` rows pairwise. `load` reads one value, or one vector of them.
@@ -38,12 +57,13 @@ template <Reduction kHow, int kRows, typename In, typename T>
 HWY_INLINE void Absorb(const In* x, int64_t stride, int64_t columns, T* y) {
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>) {
-    const auto load = [](const T* at) HWY_ATTR { return Vec<T>::Load(at); };
+    const auto load = [](const In* at) HWY_ATTR { return LoadTerms<kHow, T>(at); };
     for (; i + Vec<T>::kLanes <= columns; i += Vec<T>::kLanes) {
-      Combine<kHow>(load(y + i), CombineRows<kHow, kRows>(x + i, stride, load)).Store(y + i);
+      const Vec<T> rows = CombineRows<kHow, kRows>(x + i, stride, load);
+      Combine<kHow>(Vec<T>::Load(y + i), rows).Store(y + i);
     }
   }
-  const auto load = [](const In* at) HWY_ATTR { return static_cast<T>(*at); };
+  const auto load = [](const In* at) HWY_ATTR { return Term<kHow, T>(static_cast<T>(*at)); };
   for (; i < columns; ++i)
     y[i] = Combine<kHow>(y[i], CombineRows<kHow, kRows>(x + i, stride, load));
 }
@@ -62,7 +82,7 @@ HWY_INLINE T FoldRun(const In* x, int64_t n) {
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>) {
     constexpr int64_t kLanes = Vec<T>::kLanes;
-    const auto load = [](const T* at) HWY_ATTR { return Vec<T>::Load(at); };
+    const auto load = [](const In* at) HWY_ATTR { return LoadTerms<kHow, T>(at); };
     Vec<T> totals = total;
     for (; i + 8 * kLanes <= n; i += 8 * kLanes) {
       totals = Combine<kHow>(totals, CombineRows<kHow, 8>(x + i, kLanes, load));
@@ -73,14 +93,14 @@ HWY_INLINE T FoldRun(const In* x, int64_t n) {
     if (i > 0)
       total = CombineRows<kHow, kLanes>(lanes, 1, [](const T* at) HWY_ATTR { return *at; });
   }
-  for (; i < n; ++i) total = Combine<kHow>(total, static_cast<T>(x[i]));
+  for (; i < n; ++i) total = Combine<kHow>(total, Term<kHow, T>(static_cast<T>(x[i])));
   return total;
 }
 
 // One level of the tree: each `fan_in` positions along the middle axis become one.
 template <Reduction kHow, typename In>
 void Level(const void* input, AxisSplit shape, int64_t fan_in, void* output) {
-  using T = Total<In>;
+  using T = Total<kHow, In>;
   const int64_t columns = std::min<int64_t>(shape.inner, 1024);
   const int64_t strips = CeilDiv(shape.inner, columns);
   const int64_t blocks = CeilDiv(shape.length, fan_in);
@@ -106,10 +126,9 @@ void Level(const void* input, AxisSplit shape, int64_t fan_in, void* output) {
 
 template <typename In>
 void ReduceLevel(Reduction how, const void* x, AxisSplit shape, int64_t fan_in, void* y) {
-  if (how == Reduction::kMax) return Level<Reduction::kMax, In>(x, shape, fan_in, y);
-  if (how == Reduction::kMin) return Level<Reduction::kMin, In>(x, shape, fan_in, y);
-  if (how == Reduction::kProduct) return Level<Reduction::kProduct, In>(x, shape, fan_in, y);
-  Level<Reduction::kSum, In>(x, shape, fan_in, y);
+  DispatchReduction<In>(how, [&](auto constant) HWY_ATTR {
+    Level<decltype(constant)::value, In>(x, shape, fan_in, y);
+  });
 }
 
 }  // namespace

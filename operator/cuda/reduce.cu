@@ -109,10 +109,16 @@ void Fold(Stream& stream, Read read, AxisSplit split, int64_t fan_in, T* y) {
   Launch(stream, FoldKernel<kHow, T, Read>, blocks, kBlockSize, read, y, teams);
 }
 
-template <typename T>
-struct Values {
-  __device__ op::Total<T> operator()(int64_t offset, int64_t, int64_t) const {
-    return Convert<op::Total<T>>(x[offset]);
+// What each element contributes.
+template <Reduction kHow, typename T>
+struct Terms {
+  using Total = op::Total<kHow, T>;
+
+  __device__ Total operator()(int64_t offset, int64_t, int64_t) const {
+    const auto value = Convert<Total>(x[offset]);
+    if (kHow == Reduction::kSumOfSquares) return value * value;
+    if (kHow == Reduction::kSumOfMagnitudes) return op::Abs(value);
+    return kHow == op::Combining(kHow) || value == value ? value : op::Identity<kHow, Total>();
   }
 
   const T* x;
@@ -122,12 +128,11 @@ void FoldGpu(const KernelCall& k, Reduction how, const void* x, DType dtype, Axi
              int64_t fan_in, void* y) {
   Dispatch<kNumbers>(dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    using Total = op::Total<T>;
-    auto fold = Fold<Reduction::kSum, Total, Values<T>>;
-    if (how == Reduction::kProduct) fold = Fold<Reduction::kProduct, Total, Values<T>>;
-    if (how == Reduction::kMax) fold = Fold<Reduction::kMax, Total, Values<T>>;
-    if (how == Reduction::kMin) fold = Fold<Reduction::kMin, Total, Values<T>>;
-    fold(*k.stream, {static_cast<const T*>(x)}, split, fan_in, static_cast<Total*>(y));
+    op::DispatchReduction<T>(how, [&](auto constant) {
+      constexpr Reduction kHow = decltype(constant)::value;
+      Fold<op::Combining(kHow)>(*k.stream, Terms<kHow, T>{static_cast<const T*>(x)}, split, fan_in,
+                                static_cast<op::Total<kHow, T>*>(y));
+    });
   });
 }
 PLAIT_GPU_PRIMITIVE(fold, FoldGpu);
