@@ -1,5 +1,7 @@
 #include "operator/axes.h"
 
+#include <algorithm>
+
 namespace plait::op {
 
 AxisSplit SplitAt(const Shape& shape, int64_t axis) {
@@ -35,6 +37,23 @@ Shape Remove(const Shape& shape, const AxisSet& marked) {
 Shape WithExtent(Shape shape, int axis, int64_t extent) {
   shape[axis] = extent;
   return shape;
+}
+
+Shape WithAxis(const Shape& shape, int64_t axis, int64_t extent) {
+  if (!shape.has_rank()) return shape;
+  Ints extents = shape.extents();
+  extents.push_back(extent);
+  const int at = NormalizeAxis(axis, shape.rank() + 1);
+  std::rotate(extents.begin() + at, extents.end() - 1, extents.end());
+  return Shape(extents);
+}
+
+Shape WithoutAxis(const Shape& shape, int64_t axis) {
+  if (!shape.has_rank()) return shape;
+  const int at = NormalizeAxis(axis, shape.rank());
+  Ints extents(shape.begin(), shape.begin() + at);
+  extents.append(shape.begin() + at + 1, shape.end());
+  return Shape(extents);
 }
 
 Shape Extents(const Shape& shape, int first, int last) {

@@ -29,6 +29,11 @@ Shape Remove(const Shape& shape, const AxisSet& marked);
 /// `shape` with another extent on one axis.
 Shape WithExtent(Shape shape, int axis, int64_t extent);
 
+/// `shape` with a new axis, or without one. `axis` is that of the longer shape, and may be
+/// negative. An unknown rank stays unknown.
+Shape WithAxis(const Shape& shape, int64_t axis, int64_t extent);
+Shape WithoutAxis(const Shape& shape, int64_t axis);
+
 /// Axes `first` to `last - 1` of `shape`.
 Shape Extents(const Shape& shape, int first, int last);
 

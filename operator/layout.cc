@@ -40,4 +40,10 @@ Attrs MoveAxisAttr(const char* key, int64_t axis, int rank) {
   return {{key, FormatAttr(ChannelsFirstShape(AxisNumbers(rank))[NormalizeAxis(axis, rank)])}};
 }
 
+Attrs MoveAxesAttr(const char* key, Ints axes, int rank) {
+  const Shape moved = ChannelsFirstShape(AxisNumbers(rank));
+  for (int64_t& axis : axes) axis = moved[NormalizeAxis(axis, rank)];
+  return {{key, FormatAttr(axes)}};
+}
+
 }  // namespace plait::op

@@ -38,6 +38,9 @@ bool LayoutsCoincide(const Shape& shape);
 /// The change to attribute `key`, which names `axis`.
 Attrs MoveAxisAttr(const char* key, int64_t axis, int rank);
 
+/// The same for one that lists `axes`.
+Attrs MoveAxesAttr(const char* key, Ints axes, int rank);
+
 /// The change to the `layout` of a convolution or a pooling, unless its channels are last already.
 template <typename Params>
 std::optional<Attrs> MoveLayoutAttr(const Params& params, int rank) {

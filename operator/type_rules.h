@@ -14,4 +14,10 @@ void TypeOfFirstInput(const Params&, Types& t) {
   }
 }
 
+/// The output has the dtype that the attribute `dtype` names.
+template <typename Params>
+void TypeFromParams(const Params& p, Types& t) {
+  t.SetOut(0, p.dtype);
+}
+
 }  // namespace plait::op

@@ -1,7 +1,8 @@
-// Operators that make an array of one value.
+// Operators that make an array of one value, or from a shape.
 
 #include "operator/primitives.h"
 #include "operator/registry.h"
+#include "operator/type_rules.h"
 
 namespace plait::op {
 namespace {
@@ -33,11 +34,6 @@ struct FullParams : dmlc::Parameter<FullParams> {
 template <typename Params>
 void ShapeFromParams(const Params& p, Shapes& s) {
   s.SetOut(0, ZeroAsUnknown(p.shape));
-}
-
-template <typename Params>
-void TypeFromParams(const Params& p, Types& t) {
-  t.SetOut(0, p.dtype);
 }
 
 template <int kValue, typename Params>
@@ -77,6 +73,36 @@ PLAIT_OP(ones_like, NoParams)
     .Input("data", "Its values are not read.", Port::kShapeOnly)
     .ZeroGradient()
     .Portable(FillWith<1, NoParams>, kTakesHalves);
+
+// Element by element, so that a GPU needs no copy from the host.
+void WriteNumbers(const KernelCall& k, const Ints& numbers) {
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    Fill(k, {k.out[0].data<int64_t>() + i, {}, DType::kInt64}, Scalar::Integer(numbers[i]));
+  }
+}
+
+void Int64Result(const NoParams&, Types& t) { t.SetOut(0, DType::kInt64); }
+
+PLAIT_OP(shape_array, NoParams)
+    .Doc("The input's shape, as an array of int64.")
+    .Input("data", "Its values are not read.", Port::kShapeOnly)
+    .InferShape([](const NoParams&, Shapes& s) {
+      if (s.in(0).has_rank()) s.SetOut(0, {s.in(0).rank()});
+    })
+    .InferType(Int64Result)
+    .ZeroGradient()
+    .Portable([](const NoParams&,
+                 const KernelCall& k) { WriteNumbers(k, k.in[0].shape.extents()); },
+              kTakesHalves);
+
+PLAIT_OP(size_array, NoParams)
+    .Doc("The number of elements in the input, as an array of one int64.")
+    .Input("data", "Its values are not read.", Port::kShapeOnly)
+    .InferShape([](const NoParams&, Shapes& s) { s.SetOut(0, {1}); })
+    .InferType(Int64Result)
+    .ZeroGradient()
+    .Portable([](const NoParams&, const KernelCall& k) { WriteNumbers(k, {k.in[0].size()}); },
+              kTakesHalves);
 
 }  // namespace
 }  // namespace plait::op

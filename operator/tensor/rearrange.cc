@@ -1,4 +1,4 @@
-// Operators that reorder, join and cut arrays.
+// Operators that reorder and cut arrays.
 
 #include <algorithm>
 
@@ -40,7 +40,8 @@ Shape Permuted(const Shape& shape, const Ints& order) {
   return permuted;
 }
 
-void TransposeShape(const TransposeParams& p, Shapes& s) {
+template <typename Params>
+void PermutedShape(const Params& p, Shapes& s) {
   if (const Shape& x = s.in(0); x.has_rank()) s.SetOut(0, Permuted(x, p.Order(x.rank())));
   if (const Shape& y = s.out(0); y.has_rank()) s.SetIn(0, Permuted(y, Inverse(p.Order(y.rank()))));
 }
@@ -50,7 +51,8 @@ Exprs TransposeGrad(const TransposeParams& p, Backward& b) {
   return {Call("transpose", {b.dy()}, {{"axes", FormatAttr(back)}})};
 }
 
-void TransposeKernel(const TransposeParams& p, const KernelCall& k) {
+template <typename Params>
+void PermuteKernel(const Params& p, const KernelCall& k) {
   Copy(k, Strided(k.in[0]).Permute(p.Order(k.in[0].shape.rank())), k.out[0]);
 }
 
@@ -58,110 +60,137 @@ PLAIT_OP(transpose, TransposeParams)
     .Doc("Reorders the axes.")
     .Input("data", "An array of any shape.")
     .Check([](const TransposeParams& p) { MarkAxes(p.axes, static_cast<int>(p.axes.size())); })
-    .InferShape(TransposeShape)
+    .InferShape(PermutedShape<TransposeParams>)
     .Gradient(TransposeGrad)
-    .Portable(TransposeKernel, kTakesHalves);
+    .Portable(PermuteKernel<TransposeParams>, kTakesHalves);
 
-struct ConcatParams : dmlc::Parameter<ConcatParams> {
-  int num_args;
-  int64_t dim;
-  PLAIT_PARAMS(ConcatParams) {
-    DMLC_DECLARE_FIELD(num_args).set_lower_bound(1).describe("The number of arrays.");
-    DMLC_DECLARE_FIELD(dim).set_default(1).describe("The axis along which they are joined.");
+struct SwapAxisParams : dmlc::Parameter<SwapAxisParams> {
+  int64_t dim1;
+  int64_t dim2;
+  PLAIT_PARAMS(SwapAxisParams) {
+    DMLC_DECLARE_FIELD(dim1).set_default(0).describe("One axis.");
+    DMLC_DECLARE_FIELD(dim2).set_default(0).describe("The other.");
+  }
+
+  Ints Order(int rank) const {
+    Shape order = AxisNumbers(rank);
+    std::swap(order[NormalizeAxis(dim1, rank)], order[NormalizeAxis(dim2, rank)]);
+    return order.extents();
   }
 };
 
-// The shape of `parts` joined along `dim`, as far as it is known.
-Shape JoinedShape(Span<const Shape> parts, int64_t dim) {
-  Shape joined = Shape::Unknown();
-  int64_t length = 0;
-  bool length_known = true;
-  for (const Shape& part : parts) {
-    length_known &= part.has_rank();
-    if (!part.has_rank()) continue;
-    const int axis = NormalizeAxis(dim, part.rank());
-    PLAIT_CHECK(Merge(joined, WithExtent(part, axis, Shape::kUnknown)),
-                "the arrays may differ on axis ", dim, " alone, got ", part, " among ", joined);
-    length_known &= part[axis] != Shape::kUnknown;
-    PLAIT_CHECK(!__builtin_add_overflow(length, part[axis], &length), "axis ", dim, " overflows");
+PLAIT_OP(SwapAxis, SwapAxisParams)
+    .Alias("swapaxes")
+    .Doc("Exchanges two axes.")
+    .Input("data", "An array of at least one axis.")
+    .InferShape(PermutedShape<SwapAxisParams>)
+    .Gradient([](const SwapAxisParams&, Backward& b) -> Exprs {
+      return {Call("SwapAxis", {b.dy()}, b.attrs())};
+    })
+    .Portable(PermuteKernel<SwapAxisParams>, kTakesHalves);
+
+struct ReverseParams : dmlc::Parameter<ReverseParams> {
+  Ints axis;
+  PLAIT_PARAMS(ReverseParams) { DMLC_DECLARE_FIELD(axis).describe("The axes to reverse."); }
+};
+
+void ReverseShape(const ReverseParams& p, Shapes& s) {
+  s.Tie(0, 0);
+  if (s.in(0).has_rank()) MarkAxes(p.axis, s.in(0).rank());
+}
+
+void ReverseKernel(const ReverseParams& p, const KernelCall& k) {
+  Strided x(k.in[0]);
+  for (const int64_t axis : p.axis) {
+    const int at = NormalizeAxis(axis, x.shape.rank());
+    x.base += (x.shape[at] - 1) * x.strides[at] * x.width;
+    x.strides[at] = -x.strides[at];
   }
-  return length_known ? WithExtent(joined, NormalizeAxis(dim, joined.rank()), length) : joined;
+  Copy(k, x, k.out[0]);
 }
 
-void ConcatShape(const ConcatParams& p, Shapes& s) {
-  s.SetOut(0, JoinedShape(s.inputs(), p.dim));
-  const Shape& y = s.out(0);
-  if (!y.has_rank()) return;
-  const int axis = NormalizeAxis(p.dim, y.rank());
-  Ints open;
-  int64_t rest = y[axis];
-  for (int i = 0; i < p.num_args; ++i) {
-    s.SetIn(i, WithExtent(y, axis, Shape::kUnknown));
-    if (s.in(i)[axis] == Shape::kUnknown) {
-      open.push_back(i);
-    } else {
-      rest -= s.in(i)[axis];
-    }
+PLAIT_OP(reverse, ReverseParams)
+    .Alias("flip")
+    .Doc("Reverses the order of the elements along some axes.")
+    .Input("data", "An array of any shape.")
+    .ChannelsLast([](const ReverseParams& p, int rank) {
+      return MoveAxesAttr("axis", p.axis, rank);
+    })
+    .InferShape(ReverseShape)
+    .Gradient([](const ReverseParams&, Backward& b) -> Exprs {
+      return {Call("reverse", {b.dy()}, b.attrs())};
+    })
+    .Portable(ReverseKernel, kTakesHalves);
+
+struct BlockParams : dmlc::Parameter<BlockParams> {
+  int64_t block_size;
+  PLAIT_PARAMS(BlockParams) {
+    DMLC_DECLARE_FIELD(block_size).set_lower_bound(1).describe("The side of a block of pixels.");
   }
-  if (open.size() != 1 || y[axis] == Shape::kUnknown) return;
-  PLAIT_CHECK(rest >= 0, "the arrays exceed the result's extent of ", y[axis], " on axis ", p.dim);
-  s.SetIn(static_cast<int>(open[0]), WithExtent(y, axis, rest));
+};
+
+void CheckImages(const Shape& x) {
+  PLAIT_CHECK(x.rank() == 4, "the input must be (batch, channels, height, width), got rank ",
+              x.rank());
 }
 
-// Calls `body(i, place)` with the place of each of `parts` in `whole`.
-void ForEachPlace(Span<const Tensor> parts, const Strided& whole, int64_t dim,
-                  FunctionRef<void(size_t, const Strided&)> body) {
-  const int axis = NormalizeAxis(dim, whole.shape.rank());
-  int64_t first = 0;
-  for (size_t i = 0; i < parts.size(); first += parts[i++].shape[axis]) {
-    body(i, whole.Slice(axis, first, parts[i].shape[axis]));
+Shape DepthToSpaceShape(const BlockParams& p, const Shape& x) {
+  CheckImages(x);
+  const int64_t side = p.block_size;
+  const int64_t area = CountElements({side, side});
+  PLAIT_CHECK(x[1] % area == 0, "the channels must be a multiple of block_size squared, ", area,
+              ", got ", x[1]);
+  return {x[0], x[1] / area, CountElements({x[2], side}), CountElements({x[3], side})};
+}
+
+Shape SpaceToDepthShape(const BlockParams& p, const Shape& x) {
+  CheckImages(x);
+  const int64_t side = p.block_size;
+  PLAIT_CHECK(x[2] % side == 0 && x[3] % side == 0,
+              "the height and width must be multiples of block_size, ", side);
+  return {x[0], CountElements({x[1], side, side}), x[2] / side, x[3] / side};
+}
+
+// Both forms as (batch, channel, block's row, row in it, block's column, column in it).
+struct Blocks {
+  static Blocks Of(const BlockParams& p, Tensor deep, Tensor wide) {
+    const int64_t side = p.block_size;
+    wide.shape = {wide.shape[0], wide.shape[1], deep.shape[2], side, deep.shape[3], side};
+    deep.shape = {deep.shape[0], side, side, wide.shape[1], deep.shape[2], deep.shape[3]};
+    return {Strided(deep).Permute({0, 3, 4, 1, 5, 2}), wide};
   }
+
+  Strided deep;
+  Strided wide;
+};
+
+void DepthToSpaceKernel(const BlockParams& p, const KernelCall& k) {
+  const Blocks blocks = Blocks::Of(p, k.in[0], k.out[0]);
+  Copy(k, blocks.deep, blocks.wide);
 }
 
-void ConcatKernel(const ConcatParams& p, const KernelCall& k) {
-  ForEachPlace(k.in, k.out[0], p.dim, [&](size_t i, auto& place) { Copy(k, k.in[i], place); });
+void SpaceToDepthKernel(const BlockParams& p, const KernelCall& k) {
+  const Blocks blocks = Blocks::Of(p, k.out[0], k.in[0]);
+  Copy(k, blocks.wide, blocks.deep);
 }
 
-Exprs ConcatGrad(const ConcatParams& p, Backward& b) {
-  Exprs inputs = {b.dy()};
-  for (int i = 0; i < p.num_args; ++i) inputs.push_back(b.x(i));
-  return b.Apply("_split_like", inputs, b.attrs());
-}
+PLAIT_OP(depth_to_space, BlockParams)
+    .Doc("Spreads each pixel's channels over a block of pixels. It undoes space_to_depth.")
+    .Input("data", "(batch, block_size * block_size * channels, height, width).")
+    .OutputShape(DepthToSpaceShape)
+    .Gradient([](const BlockParams&, Backward& b) -> Exprs {
+      return {Call("space_to_depth", {b.dy()}, b.attrs())};
+    })
+    .Portable(DepthToSpaceKernel, kTakesHalves);
 
-PLAIT_OP(Concat, ConcatParams)
-    .Alias("concat")
-    .Doc("Joins arrays along an axis that they already have.")
-    .InputList("data", "Arrays that agree on every other axis.")
-    .ChannelsLast([](const ConcatParams& p, int rank) { return MoveAxisAttr("dim", p.dim, rank); })
-    .InferShape(ConcatShape)
-    .Gradient(ConcatGrad)
-    .Portable(ConcatKernel, kTakesHalves);
-
-void SplitLikeShape(const ConcatParams& p, Shapes& s) {
-  s.SetIn(0, JoinedShape({s.inputs().data() + 1, s.inputs().size() - 1}, p.dim));
-  for (int i = 0; i < p.num_args; ++i) s.SetOut(i, s.in(i + 1));
-}
-
-void SplitLikeKernel(const ConcatParams& p, const KernelCall& k) {
-  ForEachPlace({k.in.data() + 1, k.in.size() - 1}, k.in[0], p.dim, [&](size_t i, auto& place) {
-    if (k.req[i] != Req::kNull) Copy(k, place, k.out[i]);
-  });
-}
-
-Exprs SplitLikeGrad(const ConcatParams& p, Backward& b) {
-  Exprs parts;
-  for (int i = 0; i < p.num_args; ++i) parts.push_back(b.dy(i));
-  return {Call("Concat", parts, b.attrs())};
-}
-
-PLAIT_OP(_split_like, ConcatParams)
-    .Doc("Undoes Concat.")
-    .Input("data", "The joined array.")
-    .InputList("like", "Give the shapes of the parts.", Port::kShapeOnly)
-    .OutputList("The parts.", [](const ConcatParams& p) { return p.num_args; })
-    .InferShape(SplitLikeShape)
-    .Gradient(SplitLikeGrad)
-    .Portable(SplitLikeKernel, kSkipsNull | kTakesHalves);
+PLAIT_OP(space_to_depth, BlockParams)
+    .Doc("Makes one pixel of each block, whose channels are those of its pixels, row by row.")
+    .Input("data", "(batch, channels, height, width).")
+    .OutputShape(SpaceToDepthShape)
+    .Gradient([](const BlockParams&, Backward& b) -> Exprs {
+      return {Call("depth_to_space", {b.dy()}, b.attrs())};
+    })
+    .Portable(SpaceToDepthKernel, kTakesHalves);
 
 struct SliceAxisParams : dmlc::Parameter<SliceAxisParams> {
   int64_t axis;

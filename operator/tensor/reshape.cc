@@ -139,6 +139,32 @@ PLAIT_OP(Reshape, ReshapeParams)
     .View()
     .Gradient(ReshapeBack<ReshapeParams>);
 
+struct NumpyReshapeParams : dmlc::Parameter<NumpyReshapeParams> {
+  Ints newshape;
+  std::string order;
+  PLAIT_PARAMS(NumpyReshapeParams) {
+    DMLC_DECLARE_FIELD(newshape).describe("The new extents. One may be -1, which is deduced.");
+    DMLC_DECLARE_FIELD(order).set_default("C").describe("C, for row-major, is the only order.");
+  }
+};
+
+void CheckNumpyReshape(const NumpyReshapeParams& p) {
+  PLAIT_CHECK(p.order == "C", "order must be C, got ", p.order);
+  int deduced = 0;
+  for (const int64_t extent : p.newshape) {
+    PLAIT_CHECK(extent >= 0 || (extent == kDeduce && ++deduced == 1), "the shape ", p.newshape,
+                " may have one extent of -1, and no other that is negative");
+  }
+}
+
+PLAIT_OP(_np_reshape, NumpyReshapeParams)
+    .Doc("The same elements in another shape, which is read as NumPy reads it.")
+    .Input("a", "An array of any shape.")
+    .Check(CheckNumpyReshape)
+    .InferShape([](const NumpyReshapeParams& p, Shapes& s) { TieSizes(s, Shape(p.newshape)); })
+    .View()
+    .Gradient(ReshapeBack<NumpyReshapeParams>);
+
 void FlattenShape(const NoParams&, Shapes& s) {
   const Shape& x = s.in(0);
   if (!x.has_rank()) return;
@@ -208,20 +234,8 @@ struct ExpandDimsParams : dmlc::Parameter<ExpandDimsParams> {
 };
 
 void ExpandDimsShape(const ExpandDimsParams& p, Shapes& s) {
-  if (const Shape& x = s.in(0); x.has_rank()) {
-    Ints extents = x.extents();
-    extents.push_back(1);
-    const int axis = NormalizeAxis(p.axis, x.rank() + 1);
-    std::rotate(extents.begin() + axis, extents.end() - 1, extents.end());
-    s.SetOut(0, Shape(extents));
-  }
-  if (const Shape& y = s.out(0); y.has_rank()) {
-    Ints extents = y.extents();
-    const int axis = NormalizeAxis(p.axis, y.rank());
-    std::rotate(extents.begin() + axis, extents.begin() + axis + 1, extents.end());
-    extents.pop_back();
-    s.SetIn(0, Shape(extents));
-  }
+  s.SetOut(0, WithAxis(s.in(0), p.axis, 1));
+  s.SetIn(0, WithoutAxis(s.out(0), p.axis));
 }
 
 PLAIT_OP(expand_dims, ExpandDimsParams)
