@@ -2,7 +2,7 @@
 # source starts with. It is made of the very headers that the other kernels are compiled from.
 function(plait_write_fused_prelude folder)
   set(here operator/elementwise)
-  file(GLOB formulas CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${here}/*_formulas.h)
+  file(GLOB formulas CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${here}/formulas/*.h)
 
   set(prelude "")
   macro(append)
@@ -13,7 +13,7 @@ function(plait_write_fused_prelude folder)
     endforeach()
   endmacro()
   append(${here}/cuda/prelude_start.cuh base/arithmetic.h base/half.h operator/scalar_math.h
-         ${here}/cuda/fused_arguments.h)
+         ${here}/scalar_functions.h ${here}/cuda/fused_arguments.h)
   string(APPEND prelude "using namespace plait;\nusing namespace plait::op;\n")
   append(${formulas} ${here}/cuda/prelude_end.cuh)
   string(REGEX REPLACE "#(include|pragma once)[^\n]*" "" prelude "${prelude}")

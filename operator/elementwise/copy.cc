@@ -1,4 +1,4 @@
-// Operators that pass values on, as they are, converted or added up.
+// Operators that pass values on, as they are or added up.
 
 #include "operator/elementwise/formula.h"
 #include "operator/primitives.h"
@@ -22,38 +22,6 @@ PLAIT_OP(BlockGrad, NoParams)
     .Input("data", "An array of any shape.")
     .View()
     .ZeroGradient();
-
-struct CastParams : dmlc::Parameter<CastParams> {
-  DType dtype;
-  PLAIT_PARAMS(CastParams) { DMLC_DECLARE_FIELD(dtype).describe("The result's dtype."); }
-};
-
-template <typename Params>
-Exprs CastGrad(const Params&, Backward& b) {
-  return {Call("_cast_like", {b.dy(), b.x()})};
-}
-
-template <typename Params>
-void CastKernel(const Params&, const KernelCall& k) {
-  Store(k, k.in[0], k.out[0], k.req[0]);
-}
-
-PLAIT_OP(Cast, CastParams)
-    .Alias("cast")
-    .Doc("Converts to another dtype. Floats truncate to integers, and integers wrap.")
-    .Elementwise()
-    .Input("data", "An array of any shape.")
-    .InferType([](const CastParams& p, Types& t) { t.SetOut(0, p.dtype); })
-    .Gradient(CastGrad<CastParams>)
-    .Portable(CastKernel<CastParams>, kAccumulates | kTakesHalves);
-
-PLAIT_OP(_cast_like, NoParams)
-    .Doc("Converts to another array's dtype.")
-    .Input("data", "An array of any shape.")
-    .Input("like", "Has the same shape, and gives the dtype.", Port::kShapeOnly)
-    .InferType([](const NoParams&, Types& t) { t.Tie(1, 0); })
-    .Gradient(CastGrad<NoParams>)
-    .Portable(CastKernel<NoParams>, kAccumulates | kTakesHalves);
 
 struct AddNParams : dmlc::Parameter<AddNParams> {
   int num_args;

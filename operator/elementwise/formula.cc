@@ -39,7 +39,9 @@ void Formula::AddLoop(int64_t simd_target, DType dtype, MapLoop loop) {
 }
 
 MapLoop Formula::LoopFor(DType dtype) const {
-  return loops_[Contains(kReals, dtype) ? RowOf(SimdTarget()) : 0].at(static_cast<size_t>(dtype));
+  const auto code = static_cast<size_t>(dtype);
+  const MapLoop on_vectors = loops_[RowOf(SimdTarget())].at(code);
+  return on_vectors != nullptr ? on_vectors : loops_[0].at(code);
 }
 
 void Formula::Map(const KernelCall& k, const Tensor& x, const Tensor& y,

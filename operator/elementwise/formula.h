@@ -1,8 +1,16 @@
 #pragma once
 
-// An element-wise operator is a formula, in `unary_formulas.h` or `binary_formulas.h`. This is
+// An element-wise operator is a formula: a struct in one of the headers in `formulas/`. This is
 // what becomes of one: a loop for each dtype and instruction set, a GPU kernel for each dtype, and
 // the operators that run them.
+//
+// A formula's `Map` takes one or two operands, and may take two fixed numbers after them. Its `T`
+// is a number or a vector, so it chooses with `Select`, never with `if`. `Grad` gets the operands,
+// the result and the result's gradient. `PLAIT_UNARY_OP` and `PLAIT_BINARY_OP` name its operators;
+// after `PLAIT_FORMULA` it has none, but for those that a source registers by hand.
+//
+// Those headers have no guard and no includes. The .cc file beside each includes it once for each
+// instruction set, the .cu file includes it for the GPU, and its text is part of each fused kernel.
 
 #include <array>
 #include <cstdint>
@@ -19,7 +27,7 @@ namespace plait::op {
 /// Which operand of a binary loop, if any, is one value for the whole run.
 enum class Repeated { kNeither, kLeft, kRight };
 
-/// The numbers that a formula in `bounded_formulas.h` takes. Other formulas ignore them.
+/// The two fixed numbers that `Clip` and a few other formulas take. The rest ignore them.
 struct Bounds {
   /// In the type that the formula computes in. An integer type's own range bounds them in turn.
   template <typename T>
@@ -86,7 +94,7 @@ class Formula {
   int num_operands = 1;
   bool is_bounded = false;
   DTypeSet dtypes = kFloats;
-  /// One of these is set, by the formula's arity.
+  /// At most one of these is set, by the formula's arity.
   Expr (*unary_gradient)(Expr x, Expr y, Expr dy) = nullptr;
   Exprs (*binary_gradient)(Expr a, Expr b, Expr y, Expr dy) = nullptr;
   /// Set by the GPU back end. A unary formula ignores `b`.

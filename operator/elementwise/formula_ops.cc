@@ -65,15 +65,24 @@ struct ScalarParams : dmlc::Parameter<ScalarParams> {
     DMLC_DECLARE_FIELD(scalar)
         .set_default(kDefaultScalar)
         .describe("The number, taken in the array's dtype.");
-    DMLC_DECLARE_FIELD(is_int).set_default(true).describe("Accepted from MXNet's files; unused.");
+    DMLC_DECLARE_FIELD(is_int).set_default(true).describe(
+        "If false, an array of integers is converted to float64 first.");
   }
 };
+
+void ScalarType(const ScalarParams& p, Types& t) {
+  const bool widens = !p.is_int && t.in(0) != DType::kUnknown && !Contains(kFloats, t.in(0));
+  widens ? t.SetOut(0, DType::kFloat64) : t.Tie(0, 0);
+}
 
 void RegisterScalar(const Formula& formula, const char* names, bool scalar_first) {
   const char* note = scalar_first ? " The scalar is a." : " The scalar is b.";
   const auto kernel = [&formula, scalar_first](const ScalarParams& p, const KernelCall& k) {
-    scalar_first ? formula.Map(k, p.scalar, k.in[0], k.out[0])
-                 : formula.Map(k, k.in[0], p.scalar, k.out[0]);
+    const Tensor& y = k.out[0];
+    const bool widens = k.in[0].dtype != y.dtype;
+    if (widens) Store(k, k.in[0], y);
+    const Tensor& x = widens ? y : k.in[0];
+    scalar_first ? formula.Map(k, p.scalar, x, y) : formula.Map(k, x, p.scalar, y);
   };
   const auto lowering = [&formula, scalar_first](const Operation& operation) -> Program {
     const Operand x = Operand::Input(0);
@@ -82,6 +91,7 @@ void RegisterScalar(const Formula& formula, const char* names, bool scalar_first
   };
   Declare<ScalarParams>(formula, names, lowering, note)
       .Input("data", "The other operand.")
+      .InferType(ScalarType)
       .Gradient([&formula, scalar_first](const ScalarParams&, Backward& b) -> Exprs {
         const Expr scalar = Call("_scalar_like", {b.x()}, b.attrs());
         Exprs both = scalar_first ? formula.binary_gradient(scalar, b.x(), b.y(), b.dy())
@@ -103,13 +113,15 @@ PLAIT_OP(_scalar_like, ScalarParams)
 }  // namespace
 
 void RegisterOps(const Formula& formula, const char* unary_names) {
-  Declare<NoParams>(formula, unary_names, OfInputs(formula))
-      .Input("data", "The operand, x.")
-      .Gradient([&](const NoParams&, Backward& b) -> Exprs {
-        return {formula.unary_gradient(b.x(), b.y(), b.dy())};
-      })
-      .Portable([&](const NoParams&, const KernelCall& k) { formula.Map(k, k.in[0], k.out[0]); },
-                kTakesHalvesOnGpu);
+  const auto kernel = [&](const NoParams&, const KernelCall& k) {
+    formula.Map(k, k.in[0], k.out[0]);
+  };
+  auto op = Declare<NoParams>(formula, unary_names, OfInputs(formula));
+  op.Input("data", "The operand, x.").Portable(kernel, kTakesHalvesOnGpu);
+  if (formula.unary_gradient == nullptr) return;
+  op.Gradient([&](const NoParams&, Backward& b) -> Exprs {
+    return {formula.unary_gradient(b.x(), b.y(), b.dy())};
+  });
 }
 
 void RegisterOps(const Formula& formula, const BinaryNames& names) {

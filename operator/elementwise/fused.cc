@@ -73,7 +73,6 @@ OpBuilder<FusedParams> AnyInputInPlace(OpBuilder<FusedParams> op) {
         .OutputList("The chosen results.",
                     [](const FusedParams& p) { return static_cast<int>(p.outputs.size()); })
         .Check(CheckFused)
-        .DTypes(kNumbers)
         .InferShape(FusedShape)
         .CheckInputs(CheckDType)
         .Cpu(RunInBlocks, kSkipsNull | kAccumulates | kTakesHalves);

@@ -211,7 +211,7 @@ class Schedule {
     };
     for (const Load& load : loads_) {
       if (load.to.is_lasting && !is_first) continue;
-      Dispatch<kNumbers>(load.from.dtype, [&](auto tag) {
+      Dispatch<kAllTypes>(load.from.dtype, [&](auto tag) {
         using T = PLAIT_TYPE(tag);
         Gather(load.from.data<T>(), load.walk, first, count,
                reinterpret_cast<Widened<T>*>(at(load.to)));

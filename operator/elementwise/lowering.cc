@@ -6,8 +6,8 @@
 namespace plait::op {
 namespace {
 
-std::unordered_map<std::string, Lowering>& Lowerings() {
-  static auto* lowerings = new std::unordered_map<std::string, Lowering>();
+std::unordered_map<std::string, ShapedLowering>& Lowerings() {
+  static auto* lowerings = new std::unordered_map<std::string, ShapedLowering>();
   return *lowerings;
 }
 
@@ -39,18 +39,33 @@ Program AddUp(const Operation& operation) {
 }
 PLAIT_LOWERING(add_n, AddUp);
 
+// A program would broadcast a vector along the last axis, and not the first.
+std::optional<Program> LowerWhere(const Operation&, Span<const Shape> inputs) {
+  if (inputs[0] != inputs[1]) return std::nullopt;
+  return Program{{{Formula::Find("IfTrue"), {Operand::Input(0), Operand::Input(1)}},
+                  {Formula::Find("IfFalse"), {Operand::Input(0), Operand::Input(2)}},
+                  {Formula::Find("Addition"), {Operand::Result(0), Operand::Result(1)}}}};
+}
+PLAIT_LOWERING(where, LowerWhere);
+
 }  // namespace
 
-bool AddLowering(const std::string& op_name, Lowering lowering) {
+bool AddLowering(const std::string& op_name, const Lowering& lowering) {
+  return AddLowering(op_name, [lowering](const Operation& operation, Span<const Shape>) {
+    return lowering(operation);
+  });
+}
+
+bool AddLowering(const std::string& op_name, ShapedLowering lowering) {
   return Lowerings().emplace(op_name, std::move(lowering)).second;
 }
 
-std::optional<Program> Lower(const Operation& operation) {
+std::optional<Program> Lower(const Operation& operation, Span<const Shape> inputs) {
   const auto found = Lowerings().find(operation.op().name);
   if (found == Lowerings().end() || operation.num_inputs() > int{Program::kMostInputs}) {
     return std::nullopt;
   }
-  return found->second(operation);
+  return found->second(operation, inputs);
 }
 
 Program ProgramOf(const Formula& formula, const Bounds& bounds) {

@@ -18,10 +18,14 @@ namespace plait::op {
 /// Gives a program over the operation's inputs whose last result, broadcast, is its sole output.
 using Lowering = std::function<Program(const Operation&)>;
 
-bool AddLowering(const std::string& op_name, Lowering lowering);
+/// The same for an operator whose program depends on its inputs' shapes, and may not exist.
+using ShapedLowering = std::function<std::optional<Program>(const Operation&, Span<const Shape>)>;
+
+bool AddLowering(const std::string& op_name, const Lowering& lowering);
+bool AddLowering(const std::string& op_name, ShapedLowering lowering);
 
 /// The operation's program, if it has one that is within a program's limits.
-std::optional<Program> Lower(const Operation& operation);
+std::optional<Program> Lower(const Operation& operation, Span<const Shape> inputs);
 
 /// The program that applies a formula to as many inputs as it takes.
 Program ProgramOf(const Formula& formula, const Bounds& bounds = {});

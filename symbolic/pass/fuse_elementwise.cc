@@ -97,12 +97,27 @@ class Fuser {
     }
   }
 
+  /// Whether the step reads only arrays of its result's dtype, which all its formulas take.
+  bool KeepsDType(const Program& program, int place) const {
+    const Graph::Step& step = graph_.steps[place];
+    const DType dtype = ResultOf(place).dtype;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (step.Reads(i) && graph_.values[step.inputs[i]].dtype != dtype) return false;
+    }
+    const auto takes_it = [&](const op::Instruction& x) {
+      return Contains(x.formula->dtypes, dtype);
+    };
+    return std::all_of(program.instructions.begin(), program.instructions.end(), takes_it);
+  }
+
   /// Makes the step a group of its own, if it can be in one.
   void Start(int place) {
     const Graph::Step& step = graph_.steps[place];
-    std::optional<Program> program = op::Lower(*step.operation);
-    if (!program || step.is_cached || !purity_.IsPure(step)) return;
-    if (!Contains(kNumbers, ResultOf(place).dtype) || ResultOf(place).shape.size() == 0) return;
+    if (step.is_cached || !purity_.IsPure(step)) return;
+    std::vector<Shape> shapes;
+    for (const ValueId id : step.inputs) shapes.push_back(graph_.values[id].shape);
+    std::optional<Program> program = op::Lower(*step.operation, shapes);
+    if (!program || ResultOf(place).shape.size() == 0 || !KeepsDType(*program, place)) return;
     Group group{{place}, {}, program->instructions.size()};
     for (size_t i = 0; i < step.inputs.size(); ++i) {
       if (step.Reads(i)) group.inputs = Union(group.inputs, {step.inputs[i]});

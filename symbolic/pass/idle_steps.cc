@@ -13,8 +13,8 @@ namespace {
 using ValueId = Graph::ValueId;
 
 // These change nothing if the result has the shape and dtype of the first input.
-constexpr std::string_view kConversions[] = {"Cast", "_cast_like", "_sum_like", "broadcast_like",
-                                             "broadcast_to"};
+constexpr std::string_view kConversions[] = {"Cast",      "amp_cast",       "_cast_like",
+                                             "_sum_like", "broadcast_like", "broadcast_to"};
 
 /// For each axis of a transposition's result, the axis of its input.
 Ints AxisOrder(const Graph::Step& transpose, int rank) {

@@ -13,19 +13,90 @@ def array(values, dtype="float32"):
     return mx.nd.array(np.array(values, dtype), dtype=dtype)
 
 
-def assert_follows(function, reference, dtype):
-    x = np.array(EXTREMES, dtype)
-    with np.errstate(all="ignore"):
-        expected = reference(x.astype(np.float64)).astype(dtype)
+def assert_follows(function, reference, dtype, inputs=(EXTREMES,), ulps=8, least=0):
+    """Each result is right to `ulps` of its own size, or of `least` if that is more."""
     limits = np.finfo(dtype)
-    actual = function(array(x, dtype)).asnumpy()
-    np.testing.assert_allclose(actual, expected, rtol=8 * limits.eps, atol=limits.smallest_normal)
+    with np.errstate(all="ignore"):
+        inputs = [np.array(x, dtype) for x in inputs]
+        expected = reference(*(x.astype(np.float64) for x in inputs)).astype(dtype)
+    actual = function(*(array(x, dtype) for x in inputs)).asnumpy()
+    tolerance = ulps * limits.eps
+    np.testing.assert_allclose(
+        actual, expected, tolerance, limits.smallest_normal + least * tolerance
+    )
+
+
+def whole_range(dtype, rng):
+    """Numbers of every size, and more of them where functions bend, overflow or change method."""
+    limits = np.finfo(dtype)
+    exponents = [(limits.minexp - limits.nmant, limits.maxexp), (-30, 0), (-3, 7), (6, 17)]
+    sizes = [2 ** rng.uniform(*ends, 300) for ends in exponents]
+    sizes += [1 - 2 ** rng.uniform(-limits.nmant, 0, 100), np.arange(40) / 2]
+    sizes += [np.log(limits.max) + rng.uniform(-2, 2, 50), np.nextafter([0.5, 1.5], 0, dtype=dtype)]
+    sizes = np.concatenate(sizes)
+    return rng.permutation([*sizes, *-sizes, *EXTREMES])
+
+
+#: Where the error is not a few units in the result's own last place.
+LOOSER = {
+    "_gelu": {"ulps": 1500},  # Far below zero, rounding x^2 / 2 costs as many digits as it has.
+    "_digamma": {"ulps": 32, "least": 1},
+    "gamma": {"ulps": 1000},
+    "gammaln": {"ulps": 32, "least": 1},
+}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", UNARY)
-def test_unary_operators_at_the_extremes(name, dtype):
-    assert_follows(find_operator(mx.nd, name), UNARY[name][0], dtype)
+def test_unary_operators_over_the_whole_range(name, dtype, rng):
+    inputs = [whole_range(dtype, rng)]
+    assert_follows(
+        find_operator(mx.nd, name), UNARY[name][0], dtype, inputs, **LOOSER.get(name, {})
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["power", "hypot"])
+def test_binary_functions_over_the_whole_range(name, dtype, rng):
+    notable = [*EXTREMES, 1, -1, 2, 3, 0.5, 4, 2**24 - 1]
+    pairs = np.reshape(np.meshgrid(notable, notable), (2, -1))
+    inputs = [[*part, *whole_range(dtype, rng)] for part in pairs]
+    assert_follows(getattr(mx.nd, f"broadcast_{name}"), getattr(np, name), dtype, inputs, ulps=4)
+
+
+@pytest.mark.cpu
+def test_powers_that_a_float_can_hold_are_exact():
+    base, exponent = np.meshgrid(np.arange(-10, 11), np.arange(8))
+    result = mx.nd.broadcast_power(array(base), array(exponent))
+    np.testing.assert_array_equal(result.asnumpy(), base**exponent)
+
+
+def gradient(function, values):
+    x, dx = array(values), array(values)
+    executor = function(mx.sym.var("x")).bind(x.context, [x], [dx])
+    executor.forward(is_train=True)
+    executor.backward()
+    return dx.asnumpy().tolist()
+
+
+def test_powers_of_zero_have_gradients():
+    assert gradient(lambda x: x**0, [0, 2]) == [0, 0]
+    assert gradient(lambda x: mx.sym._internal._rpower_scalar(x, scalar=0), [1, 2]) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "alias, name",
+    [
+        ("fix", "trunc"),
+        ("_npi_add", "broadcast_add"),
+        ("_npi_subtract", "broadcast_sub"),
+        ("_npi_multiply_scalar", "_mul_scalar"),
+        ("_npi_power_scalar", "_power_scalar"),
+        ("_npx_sigmoid", "sigmoid"),
+    ],
+)
+def test_other_names(alias, name):
+    assert mx._core.describe_operator(alias).name == name
 
 
 @pytest.mark.parametrize("act_type, name", ACTIVATIONS.items())
@@ -61,6 +132,14 @@ def test_integers_keep_every_digit(dtype, value):
     x = array([value], dtype)
     assert mx.nd.elemwise_add(x, x).asnumpy()[0] == 2 * value
     assert mx.nd._internal._plus_scalar(x, scalar=value).asnumpy()[0] == 2 * value
+    for name in ["floor", "ceil", "trunc", "fix", "round", "rint"]:
+        assert getattr(mx.nd, name)(x).asnumpy()[0] == value
+
+
+def test_a_scalar_that_is_not_an_int_widens_integers():
+    x = array([1, 2, 3], "int64")
+    y = mx.nd._internal._npi_multiply_scalar(x, scalar=0.5, is_int=False)
+    np.testing.assert_array_equal(y.asnumpy(), np.array([0.5, 1, 1.5]), strict=True)
 
 
 @pytest.mark.parametrize("name, expected", [("broadcast_div", -(2**31)), ("broadcast_mod", 0)])
@@ -79,6 +158,51 @@ def test_cast_between_every_pair_of_dtypes(start, end):
     expected = values != 0 if "bool" in (start, end) else values
     result = array(values).astype(start).astype(end).astype("float64")
     np.testing.assert_array_equal(result.asnumpy(), expected)
+
+
+@pytest.mark.parametrize("of_condition", DTYPES)
+def test_where_takes_every_pair_of_dtypes(of_condition):
+    condition = array([0, -0.0, 1, -128, 64], "float64").astype(of_condition)
+    for dtype in DTYPES:
+        x, y = array([1] * 5).astype(dtype), array([0] * 5).astype(dtype)
+        assert mx.nd.where(condition, x, y).astype("int8").asnumpy().tolist() == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["equal", "not_equal", "greater", "greater_equal", "logical_and", "logical_or", "logical_xor"],
+)
+def test_logic_on_booleans(name):
+    a, b = np.array([[False], [True]]), np.array([False, True] * 20)
+    result = getattr(mx.nd, f"broadcast_{name}")(array(a, "bool"), array(b, "bool"))
+    np.testing.assert_array_equal(result.asnumpy(), getattr(np, name)(a, b), strict=True)
+    np.testing.assert_array_equal(mx.nd.logical_not(result).asnumpy(), ~result.asnumpy())
+
+
+@pytest.mark.parametrize(
+    "dtypes, widened, narrowed",
+    [
+        ("float16 float32 int32", "float32 float32 int32", "float16 float16 int32"),
+        ("float32 bfloat16", "float32 float32", "bfloat16 bfloat16"),
+        ("bfloat16 float16", "float32 float32", "float16 float16"),
+        ("float16 float64", "float16 float64", "float16 float64"),
+    ],
+)
+def test_amp_multicast_finds_a_common_dtype(dtypes, widened, narrowed):
+    inputs = [array([3]).astype(dtype) for dtype in dtypes.split()]
+    for narrow, expected in [(False, widened), (True, narrowed)]:
+        outputs = mx.nd.amp_multicast(*inputs, num_outputs=len(inputs), cast_narrow=narrow)
+        assert [y.dtype for y in outputs] == [array([3]).astype(d).dtype for d in expected.split()]
+        assert all(y.astype("float32").asnumpy() == 3 for y in outputs)
+
+
+def test_amp_cast_leaves_integers_alone():
+    assert mx.nd.amp_cast(array([1], "int32"), dtype="float16").dtype == np.int32
+
+
+def test_a_complex_quotient_does_not_overflow_on_the_way():
+    z = array([3e30, 4e30, 4e-30, 3e-30])
+    np.testing.assert_allclose(mx.nd.complex_div(z, z).asnumpy(), [1, 0, 1, 0], atol=1e-6)
 
 
 def test_cast_has_a_result_for_every_float():

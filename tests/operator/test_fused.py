@@ -11,14 +11,23 @@ from support.operator_calls import find_operator
 
 fused = mx.nd._internal._fused
 
-HEADERS = (Path(__file__).parents[2] / "operator" / "elementwise").glob("*_formulas.h")
-DEFINITION = r'struct (\w+) {.*?kTypes = (\w+);.*?Map\((.*?)\).*?PLAIT_\w+\(\1(?:,\s+"(\w+))?'
-FORMULAS = [x for h in sorted(HEADERS) for x in re.findall(DEFINITION, h.read_text(), re.DOTALL)]
-#: For the formulas that name no operator in their headers.
-OPERATORS = {"Identity": "_copy", "Clip": "clip", "ClipGrad": "_clip_grad"}
-
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = ["uint8", "int8", "int32", "int64"]
+DTYPES = [*FLOATS, *INTEGERS, "bool"]
+
+HEADERS = (Path(__file__).parents[2] / "operator" / "elementwise" / "formulas").glob("*.h")
+DEFINITION = r'struct (\w+)[^{]*{.*?kTypes = (\w+);.*?Map\((.*?)\).*?PLAIT_\w+\(\1[^")]*"?(\w*)'
+FORMULAS = [x for h in sorted(HEADERS) for x in re.findall(DEFINITION, h.read_text(), re.DOTALL)]
+#: For the formulas that take numbers, or name no operator: one that applies each, and its numbers.
+OPERATORS = {
+    "Identity": ("_copy", {}),
+    "Clip": ("clip", {"a_min": -1, "a_max": 2.5}),
+    "ClipGrad": ("_clip_grad", {"a_min": -1, "a_max": 2.5}),
+    "Elu": ("_elu", {"scalar": 1.5}),
+    "HardSigmoid": ("hard_sigmoid", {"alpha": 0.25, "beta": 0.75}),
+    "SmoothL1": ("smooth_l1", {"scalar": 0.75}),
+}
+TYPES_TAKEN = {"kFloats": FLOATS, "kNumbers": FLOATS + INTEGERS, "kAllTypes": DTYPES}
 
 
 def array(values, dtype="float32"):
@@ -33,20 +42,25 @@ def assert_close(actual, expected, what=""):
     np.testing.assert_allclose(actual, expected, tolerance, err_msg=what, strict=True)
 
 
-@pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_every_formula(dtype, rng, monkeypatch):
     monkeypatch.setenv("PLAIT_EMULATOR_NVRTC", "1")
     specials = [0, -0.0, np.nan, np.inf, -200] if dtype in FLOATS else [0]
     inputs = [array(rng.permutation([*rng.uniform(-5, 5, 38), *specials]), dtype) for _ in "ab"]
     lines, expected = [], []
     for name, dtypes, parameters, op in FORMULAS:
-        if dtype in INTEGERS and dtypes == "kFloats":
+        if dtype not in TYPES_TAKEN[dtypes]:
             continue
-        bounds = {"a_min": -1, "a_max": 2.5} if "T low" in parameters else {}
-        count = len(parameters.split(",")) - len(bounds)
-        lines.append(" ".join([name, *["x0", "x1"][:count], *map(str, bounds.values())]))
-        expected.append(find_operator(mx.nd, op or OPERATORS[name])(*inputs[:count], **bounds))
-    assert len(lines) > 20
+        if name in ("IfTrue", "IfFalse"):
+            choices = [inputs[1], -mx.nd.zeros_like(inputs[1])][:: 1 if name == "IfTrue" else -1]
+            lines.append(f"{name} x0 x1")
+            expected.append(mx.nd.where(inputs[0], *choices))
+            continue
+        op, numbers = OPERATORS.get(name, (op, {}))
+        count = len(parameters.split(",")) - len(numbers)
+        lines.append(" ".join([name, *["x0", "x1"][:count], *map(str, numbers.values())]))
+        expected.append(find_operator(mx.nd, op)(*inputs[:count], **numbers))
+    assert len(lines) > (70 if dtype in FLOATS else 10)
 
     for first in range(0, len(lines), 20):
         part = lines[first : first + 20]

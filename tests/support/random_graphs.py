@@ -237,6 +237,23 @@ def arithmetic(net, x):
 
 
 @step()
+def function(net, x):
+    y = net.other(x)
+    forms = [
+        sym.sin(x) * sym.cos(y) + sym.erf(x),
+        sym.log1p(x.square()) - sym.expm1(sym.tanh(y)),
+        x * sym.rsqrt(y.square() + 1) + sym.arctan(y),
+        sym.arcsinh(sym.broadcast_hypot(x, (y.square() + 1) ** 0.7)),
+        sym.contrib.div_sqrt_dim(sym._internal._gelu(x)),
+        sym.where(net.variable(shape_of(x), "bias") > 0, x, sym.smooth_l1(y)),
+        sym.where(net.variable(shape_of(x)[:1], "bias") > 0, x, y * 2),
+    ]
+    return net.pick(
+        forms if net.is_smooth else [*forms, sym.hard_sigmoid(x), sym._internal._selu(x)]
+    )
+
+
+@step()
 def broadcast(net, x):
     shape = shape_of(x)
     small = tuple(extent if net.maybe() else 1 for extent in shape)[net.pick([0, 1, -1]) :]

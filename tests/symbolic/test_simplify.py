@@ -138,6 +138,33 @@ def test_a_chain_with_broadcasts_is_one_kernel_with_no_temporaries():
     assert_close(executor.forward()[0], 1 / (y**2 + 1) + y.clip(0, 1) + X)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_functions_logic_and_choices_join_a_chain(device, monkeypatch):
+    monkeypatch.setenv("PLAIT_EMULATOR_NVRTC", "1")
+    y = sym.broadcast_hypot(sym.sin(x), sym.var("scale", shape=(3, 1)))
+    chosen = sym.broadcast_logical_and(x > 0, sym.var("mask", shape=(4,)))
+    y = sym.where(chosen, sym.arctan(y) ** 1.5, sym.hard_sigmoid(sym.floor(x)) + sym.log(-x))
+    y = sym.smooth_l1(sym.contrib.div_sqrt_dim(y), scalar=2)
+    with mx.Context(device) as ctx:
+        arrays = {"x": nd.array(X), "scale": nd.array([[1], [2], [3]]), "mask": nd.ones(4)}
+        executor = y.bind(ctx, arrays)
+    assert kernels(executor) == ["_fused"]
+    assert executor.plan().planned_bytes == 0
+    y = np.arctan(np.hypot(np.sin(X), [[1], [2], [3]])) ** 1.5
+    y = np.abs(np.where(X > 0, y, np.floor(X) / 5 + 0.5 + np.log(np.abs(X)))) / 2
+    assert_close(executor.forward()[0], np.where(y < 0.25, 2 * y * y, y - 0.125))
+
+
+def test_a_condition_for_whole_rows_or_of_another_dtype_stays_apart():
+    square = x.reshape((-1,)).slice_axis(axis=0, begin=8, end=17).reshape((3, 3))
+    by_row = sym.where(square.sum(axis=1) > 0, square + 1, square - 1)
+    by_flag = sym.where((x > 0).astype("bool"), x + 1, x - 1)
+    rows, flags = bind(by_row, by_flag, grad_req="null").forward()
+    square = X.ravel()[8:17].reshape(3, 3)
+    assert_close(rows, square + np.sign(square.sum(axis=1, keepdims=True)))
+    assert_close(flags, X + np.sign(X))
+
+
 @pytest.mark.parametrize("grad_req, before", [("write", 0), ("add", 5)])
 def test_a_gradient_is_one_kernel_too(grad_req, before):
     executor = bind(x * sym.sigmoid(2 * x), grad_req=grad_req)

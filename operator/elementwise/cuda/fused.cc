@@ -33,6 +33,7 @@ std::string TypesOf(DType dtype) {
   if (dtype == DType::kBFloat16) return "BFloat16, float";
   if (dtype == DType::kFloat32) return "float, float";
   if (dtype == DType::kFloat64) return "double, double";
+  if (dtype == DType::kBool) return "bool, bool";
   return StrCat(dtype, "_t, ", dtype, "_t");
 }
 
@@ -85,7 +86,7 @@ std::string SourceOf(const FusedFields& p, const KernelCall& k) {
     text << "const auto x" << i << " = " << LoadOf(i, WalkOf(k.in[i], k)) << ";\n";
   }
   for (size_t i = 0; i < p.program.instructions.size(); ++i) {
-    text << "const auto t" << i << " = " << Dispatch<kNumbers>(dtype, [&](auto tag) {
+    text << "const auto t" << i << " = " << Dispatch<kAllTypes>(dtype, [&](auto tag) {
       return ExpressionOf<Widened<PLAIT_TYPE(tag)>>(p.program.instructions[i]);
     }) << ";\n";
   }

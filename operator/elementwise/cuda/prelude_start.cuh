@@ -20,6 +20,7 @@ constexpr bool is_signed_v = T(-1) < T(0);
 
 constexpr int kFloats = 0;
 constexpr int kNumbers = 0;
+constexpr int kAllTypes = 0;
 
 #define PLAIT_FORMULA(...)
 #define PLAIT_UNARY_OP(...)

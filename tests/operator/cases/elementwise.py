@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.formulas import ACTIVATIONS, UNARY
+from support.formulas import ACTIVATIONS, UNARY, elu
 from support.operator_cases import Case, Uniform, Whole
 
 # Longer than the widest vector, and no multiple of the narrowest.
@@ -23,41 +23,91 @@ BINARY = [  # The names for equal shapes, broadcasting, a scalar b and a scalar 
     (("_maximum", "broadcast_maximum", "_maximum_scalar", None), np.maximum, (-2, 4)),
     (("_minimum", "broadcast_minimum", "_minimum_scalar", None), np.minimum, (-2, 4)),
 ]
-COMPARISONS = {
+HYPOT = ("_hypot", "broadcast_hypot", "_hypot_scalar", None)
+LOGIC = {
     "equal": np.equal,
     "not_equal": np.not_equal,
     "greater": np.greater,
     "greater_equal": np.greater_equal,
     "lesser": np.less,
     "lesser_equal": np.less_equal,
+    "logical_and": np.logical_and,
+    "logical_or": np.logical_or,
+    "logical_xor": np.logical_xor,
 }
+OWN = {"unlike_mxnet": "Plait's own"}
 
 
-def unary_cases():
+def binary_operators():
+    """Yields the names, the reference, a maker of operands and whether they may be integers."""
+    for names, reference, bounds in [*BINARY, (HYPOT, np.hypot, ANY)]:
+        yield names, reference, lambda shape, b=bounds: Uniform(shape, *b), names != HYPOT
+    for name, reference in LOGIC.items():
+        names = (f"_{name}", f"broadcast_{name}", f"_{name}_scalar", None)
+        yield names, reference, lambda shape: Whole(shape, 0, 4), True
+
+
+def unary_cases(draw_shape):
     for name, (reference, bounds, integers) in UNARY.items():
-        unlike = "Plait's own" if name.startswith("_") else ""
-        yield Case(
-            name, [Uniform(SHAPE, *bounds)], reference, integers=integers, unlike_mxnet=unlike
-        )
+        more = {"integers": integers, "differentiable": name != "_digamma"}
+        more |= OWN if name.startswith("_") else {}
+        yield Case(name, [Uniform(draw_shape(), *bounds)], reference, **more)
     for act_type, name in ACTIVATIONS.items():
-        yield Case("Activation", [SHAPE], UNARY[name][0], {"act_type": act_type})
+        yield Case("Activation", [draw_shape()], UNARY[name][0], {"act_type": act_type})
 
 
-def binary_cases(names, reference, operand):
-    same, broadcast, right, left = names
+def scalar_cases(names, reference, x, scalar, **more):
+    *_, right, left = names
+    attrs = {"scalar": scalar}
+    yield Case(right, [x], lambda a: reference(a, scalar), attrs, covers=["_scalar_like"], **more)
+    if left:
+        yield Case(left, [x], lambda b: reference(scalar, b), attrs, **more)
+
+
+def binary_cases(names, reference, operand, integers):
+    same, broadcast, *_ = names
     full = operand(SHAPE)
-    yield Case(same, [full, full], reference, integers=True)
+    yield Case(same, [full, full], reference, integers=integers)
     yield Case(broadcast, [full, full], reference)
     yield Case(
-        broadcast, [operand((3, 1, 9)), operand((4, 1))], reference, integers=True, empty=[0]
+        broadcast, [operand((3, 1, 9)), operand((4, 1))], reference, integers=integers, empty=[0]
     )
-    yield Case(broadcast, [operand((3, 1)), full], reference, integers=True)
-    two = {"scalar": 2}
-    yield Case(
-        right, [full], lambda a: reference(a, 2), two, integers=True, covers=["_scalar_like"]
-    )
-    if left:
-        yield Case(left, [full], lambda b: reference(2, b), two, integers=True)
+    yield Case(broadcast, [operand((3, 1)), full], reference, integers=integers)
+    yield from scalar_cases(names, reference, full, 2, integers=integers)
+
+
+def leaky(x, slope):
+    return np.where(x > 0, x, slope * x)
+
+
+def hard_sigmoid_case(shape, **attrs):
+    alpha, beta = attrs.get("alpha", 0.2), attrs.get("beta", 0.5)
+    x = Uniform(shape, -4, 4)
+    return Case("hard_sigmoid", [x], lambda x: np.clip(alpha * x + beta, 0, 1), attrs)
+
+
+def smooth_l1_case(shape, **attrs):
+    knee = attrs.get("scalar", 1) ** -2
+
+    def reference(x):
+        return np.where(np.abs(x) < knee, x * x / knee / 2, np.abs(x) - knee / 2)
+
+    return Case("smooth_l1", [shape], reference, attrs)
+
+
+def div_sqrt_dim_case(shape):
+    return Case("_contrib_div_sqrt_dim", [shape], lambda x: x / np.sqrt(x.shape[-1]))
+
+
+def where_case(condition, shape):
+    def reference(c, x, y):
+        return np.where(c.T, x.T, y.T).T
+
+    return Case("where", [Whole(condition, -1, 2), shape, shape], reference, integers=True)
+
+
+def multicast_case(*shapes):
+    return Case("amp_multicast", shapes, lambda *xs: xs, {"num_outputs": len(shapes)})
 
 
 def clip_case(shape, low, high, **more):
@@ -67,16 +117,16 @@ def clip_case(shape, low, high, **more):
 
 def fused_case(shapes, reference, program, outputs, **more):
     attrs = {"program": program, "outputs": outputs, "shape": np.broadcast_shapes(*shapes)}
-    own = {"differentiable": False, "empty": [], "unlike_mxnet": "Plait's own"}
-    return Case("_fused", shapes, reference, attrs, **own, **more)
+    return Case("_fused", shapes, reference, attrs, differentiable=False, empty=[], **OWN, **more)
 
 
-def cast_case(dtype, **more):
-    return Case("Cast", [SHAPE], lambda x: x, {"dtype": dtype}, out_dtype=lambda _: dtype, **more)
+def cast_case(dtype, op="Cast", shape=SHAPE, **more):
+    return Case(op, [shape], lambda x: x, {"dtype": dtype}, out_dtype=lambda _: dtype, **more)
 
 
 CASES = [
-    *unary_cases(),
+    *unary_cases(lambda: SHAPE),
+    *(case for operator in binary_operators() for case in binary_cases(*operator)),
     Case("exp", [THREADED], np.exp),
     Case("exp", [()], np.exp, unlike_mxnet="MXNet has no rank 0"),
     Case("broadcast_mul", [THREADED, (5, 1)], np.multiply),
@@ -101,12 +151,52 @@ CASES = [
     cast_case("float64", integers=True, covers=["_cast_like"]),
     cast_case("float16"),
     cast_case("int32", differentiable=False),
+    cast_case("float16", "amp_cast"),
+    multicast_case(SHAPE, (3,)),
+    Case("_prelu", [(3, 4, 5), (4, 1)], leaky, empty=[0], **OWN),
+    Case("_leaky_relu", [SHAPE], lambda x: leaky(x, -0.3), {"scalar": -0.3}, **OWN),
+    Case("_elu", [SHAPE], lambda x: elu(x, 1.5), {"scalar": 1.5}, **OWN),
+    hard_sigmoid_case(SHAPE),
+    hard_sigmoid_case(SHAPE, alpha=-0.5, beta=0.25),
+    smooth_l1_case(SHAPE),
+    smooth_l1_case(SHAPE, scalar=1.5),
+    div_sqrt_dim_case(SHAPE),
+    where_case(SHAPE, SHAPE),
+    where_case((3,), (3, 3, 3)),
+    where_case(THREADED[:1], THREADED),
     Case("add_n", [SHAPE], lambda x: x),
     Case("add_n", [SHAPE] * 4, lambda *xs: sum(xs), integers=True),
     Case("add_n", [THREADED] * 3, lambda *xs: sum(xs)),
 ]
-for names, reference, bounds in BINARY:
-    CASES += binary_cases(names, reference, lambda shape, b=bounds: Uniform(shape, *b))
-for name, reference in COMPARISONS.items():
-    names = (f"_{name}", f"broadcast_{name}", f"_{name}_scalar", None)
-    CASES += binary_cases(names, reference, lambda shape: Whole(shape, 1, 4))
+
+
+def vary(rng):
+    def shape():
+        return tuple(rng.integers(1, 6, rng.integers(1, 5)).tolist())
+
+    def number(low, high):
+        """One that every float dtype holds exactly."""
+        return int(rng.integers(8 * low, 8 * high)) / 8
+
+    def squeezed(full):
+        return tuple(int(rng.choice([1, n])) for n in full[rng.integers(len(full)) :])
+
+    yield from (case for case in unary_cases(shape) if not case.unlike_mxnet)
+    for names, reference, operand, _ in binary_operators():
+        full = shape()
+        yield Case(names[0], [operand(full)] * 2, reference)
+        yield Case(names[1], [operand(squeezed(full)) for _ in "ab"], reference)
+        yield from scalar_cases(names, reference, operand(full), number(0.5, 3))
+
+    full = shape()
+    yield where_case(full[: rng.choice([1, len(full)])], full)
+    yield Case("add_n", [full] * rng.integers(1, 6), lambda *xs: sum(xs))
+    yield clip_case(shape(), number(-2, 0), number(0, 2))
+    yield hard_sigmoid_case(shape(), alpha=number(-1, 1), beta=number(0, 1))
+    yield smooth_l1_case(shape(), scalar=number(0.5, 3))
+    yield div_sqrt_dim_case(shape())
+    yield Case("_copy", [shape()], lambda x: x)
+    yield Case("BlockGrad", [shape()], lambda x: x, loss=lambda dy, x: 0)
+    yield cast_case(str(rng.choice(["float16", "float64"])), shape=shape())
+    yield cast_case("float16", "amp_cast", shape())
+    yield multicast_case(*(shape() for _ in range(rng.integers(1, 4))))

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from support.operator_cases import Case, Uniform
 
@@ -24,6 +25,12 @@ CASES = [
     Internal("_relu_grad", [SHAPE, SHAPE], lambda dy, y: dy * (y > 0)),
     Internal("_sigmoid_grad", [SHAPE, SHAPE], lambda dy, y: dy * y * (1 - y)),
     Internal("_tanh_grad", [SHAPE, SHAPE], lambda dy, y: dy * (1 - y * y)),
+    Internal(
+        "_gelu_grad",
+        [SHAPE, SHAPE],
+        lambda dy, x: dy * (special.ndtr(x) + x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),
+    ),
+    Internal("_prelu_slope", [SHAPE, (3, 1)], lambda x, slope: np.where(x > 0, 1, slope)),
     Internal("_sum_grad", [(3,), SHAPE], spread, {"axis": 1}),
     Internal("_mean_grad", [(3,), SHAPE], lambda dy, like: spread(dy, like) / 7, {"axis": 1}),
     Internal("_split_like", [SHAPE, (3, 2), (3, 5)], lambda dy, *_: (dy[:, :2], dy[:, 2:])),

@@ -1,22 +1,29 @@
-// Compiles every formula into loops, once for each instruction set.
+// Compiles formulas into loops for one instruction set. See `operator/cpu/simd.h` for how to
+// include it.
+
+// This guard opens once for each target.
+#if defined(PLAIT_OPERATOR_ELEMENTWISE_FORMULA_LOOPS_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLAIT_OPERATOR_ELEMENTWISE_FORMULA_LOOPS_H
+#undef PLAIT_OPERATOR_ELEMENTWISE_FORMULA_LOOPS_H
+#else
+#define PLAIT_OPERATOR_ELEMENTWISE_FORMULA_LOOPS_H
+#endif
 
 #include <type_traits>
 
-#include "operator/cpu/simd.h"
 #include "operator/elementwise/formula.h"
-
-#define HWY_TARGET_INCLUDE "operator/elementwise/formula_loops.cc"
-#include <hwy/foreach_target.h>
-
-#include "operator/cpu/vec.h"
+#include "operator/elementwise/vec_functions.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::op::HWY_NAMESPACE {
 
-// Floats go a vector at a time. Integers go one by one, for the compiler to vectorise.
-template <typename T, typename Function>
+// Integers go one by one, for the compiler to vectorise.
+template <typename F, typename T>
+constexpr bool kOnVectors = std::is_floating_point_v<T> && !std::is_base_of_v<OneByOne, F>;
+
+template <typename F, typename T, typename Function>
 HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, Function function) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (kOnVectors<F, T>) {
     ForEachVector<T>(n, [&](int64_t i, int64_t count) HWY_ATTR {
       function(Vec<T>::Load(a + i, count), Vec<T>::Load(b + i, count)).Store(y + i, count);
     });
@@ -28,7 +35,7 @@ HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, Function function) 
 template <typename F, typename T>
 void Loop(const void* left, const void* right, void* result, int64_t n, Repeated repeated,
           const Bounds& bounds) {
-  using V = std::conditional_t<std::is_floating_point_v<T>, Vec<T>, T>;
+  using V = std::conditional_t<kOnVectors<F, T>, Vec<T>, T>;
   const auto* a = static_cast<const T*>(left);
   const auto* b = static_cast<const T*>(right);
   auto* y = static_cast<T*>(result);
@@ -41,13 +48,13 @@ void Loop(const void* left, const void* right, void* result, int64_t n, Repeated
     }
   };
   if constexpr (kIsUnary<F>) {
-    Zip(a, a, y, n, [map](V x, V) HWY_ATTR { return map(x); });
+    Zip<F>(a, a, y, n, [map](V x, V) HWY_ATTR { return map(x); });
   } else if (repeated == Repeated::kLeft) {
-    Zip(b, b, y, n, [map, fixed = *a](V x, V) HWY_ATTR { return map(V(fixed), x); });
+    Zip<F>(b, b, y, n, [map, fixed = *a](V x, V) HWY_ATTR { return map(V(fixed), x); });
   } else if (repeated == Repeated::kRight) {
-    Zip(a, a, y, n, [map, fixed = *b](V x, V) HWY_ATTR { return map(x, V(fixed)); });
+    Zip<F>(a, a, y, n, [map, fixed = *b](V x, V) HWY_ATTR { return map(x, V(fixed)); });
   } else {
-    Zip(a, b, y, n, map);
+    Zip<F>(a, b, y, n, map);
   }
 }
 
@@ -57,17 +64,24 @@ HWY_AFTER_NAMESPACE();
 // Registration runs on every processor, so it is compiled outside the target's attributes.
 namespace plait::op::HWY_NAMESPACE {
 
+template <typename F, typename T, DType kDType>
+void AddLoop([[maybe_unused]] Formula& formula) {
+  if constexpr (Contains(F::kTypes, kDType) &&
+                (kOnVectors<F, T> || HWY_TARGET == HWY_STATIC_TARGET)) {
+    formula.AddLoop(HWY_TARGET, kDType, Loop<F, T>);
+  }
+}
+
 template <typename F>
 Formula& AddLoops(const char* name) {
   Formula& formula = Formula::Named(name);
-  formula.AddLoop(HWY_TARGET, DType::kFloat32, Loop<F, float>);
-  formula.AddLoop(HWY_TARGET, DType::kFloat64, Loop<F, double>);
-  if constexpr (HWY_TARGET == HWY_STATIC_TARGET && F::kTypes == kNumbers) {
-    formula.AddLoop(HWY_TARGET, DType::kUint8, Loop<F, uint8_t>);
-    formula.AddLoop(HWY_TARGET, DType::kInt8, Loop<F, int8_t>);
-    formula.AddLoop(HWY_TARGET, DType::kInt32, Loop<F, int32_t>);
-    formula.AddLoop(HWY_TARGET, DType::kInt64, Loop<F, int64_t>);
-  }
+  AddLoop<F, float, DType::kFloat32>(formula);
+  AddLoop<F, double, DType::kFloat64>(formula);
+  AddLoop<F, uint8_t, DType::kUint8>(formula);
+  AddLoop<F, int8_t, DType::kInt8>(formula);
+  AddLoop<F, int32_t, DType::kInt32>(formula);
+  AddLoop<F, int64_t, DType::kInt64>(formula);
+  AddLoop<F, bool, DType::kBool>(formula);
   formula.dtypes = F::kTypes;
   formula.num_operands = kIsUnary<F> ? 1 : 2;
   formula.is_bounded = kIsBounded<F>;
@@ -75,7 +89,7 @@ Formula& AddLoops(const char* name) {
 }
 
 template <typename F, typename Names>
-bool Register(const char* name, const Names& op_names) {
+bool Register(const char* name, [[maybe_unused]] const Names& op_names) {
   Formula& formula = AddLoops<F>(name);
   if constexpr (HWY_TARGET == HWY_STATIC_TARGET) {
     formula.doc = F::kDoc;
@@ -96,10 +110,4 @@ bool Register(const char* name, const Names& op_names) {
 #define PLAIT_BINARY_OP(F, ...) \
   const bool registered_##F = Register<F>(#F, BinaryNames{__VA_ARGS__})
 
-HWY_BEFORE_NAMESPACE();
-namespace plait::op::HWY_NAMESPACE::formulas {
-#include "operator/elementwise/binary_formulas.h"
-#include "operator/elementwise/bounded_formulas.h"
-#include "operator/elementwise/unary_formulas.h"
-}  // namespace plait::op::HWY_NAMESPACE::formulas
-HWY_AFTER_NAMESPACE();
+#endif

@@ -1,4 +1,6 @@
-// Compiles every formula into one GPU kernel for each dtype.
+#pragma once
+
+// Compiles formulas into one GPU kernel for each dtype.
 //
 // Instances cost nvcc's time, so broadcasts, numbers, tails and unaligned views are all decided at
 // run time, by branches that a whole warp takes together.
@@ -11,29 +13,30 @@
 #include "operator/broadcast.h"
 #include "operator/cuda/walk.cuh"
 #include "operator/elementwise/formula.h"
-#include "operator/scalar_math.h"
+#include "operator/elementwise/scalar_functions.h"
 
-namespace plait::op {
-namespace {
+namespace plait::op::formulas {
 
 // Each lane is a copy of the formula's code.
-template <typename T>
-constexpr int kLanes = std::min(cuda::kLanesOf<T>, kIsHalf<T> ? 8 : 4);
+template <typename F, typename T>
+constexpr int kLanesFor = std::is_base_of_v<OneByOne, F>
+                              ? 1
+                              : std::min(cuda::kLanesOf<T>, kIsHalf<T> ? 8 : 4);
 
 // An array, or a number if `array` is null.
-template <typename T>
-struct Operand {
-  using Values = cuda::Pack<Widened<T>, kLanes<T>>;
+template <typename T, int kLanes>
+struct Source {
+  using Values = cuda::Pack<Widened<T>, kLanes>;
 
-  explicit Operand(MapOperand operand)
+  explicit Source(MapOperand operand)
       : array(operand.array != nullptr ? operand.array->data<T>() : nullptr),
         number(operand.number != nullptr ? operand.number->As<Widened<T>>() : 0) {}
 
   __device__ Values Load(int64_t at, bool whole) const {
-    Values values = cuda::Repeat<kLanes<T>>(number);
+    Values values = cuda::Repeat<kLanes>(number);
     if (array == nullptr) return values;
-    const auto pack = cuda::LoadPack<kLanes<T>>(array + at, whole);
-    PLAIT_UNROLL_LOOP for (int lane = 0; lane < kLanes<T>; ++lane) {
+    const auto pack = cuda::LoadPack<kLanes>(array + at, whole);
+    PLAIT_UNROLL_LOOP for (int lane = 0; lane < kLanes; ++lane) {
       values[lane] = Convert<Widened<T>>(pack[lane]);
     }
     return values;
@@ -43,7 +46,7 @@ struct Operand {
   Widened<T> number;
 };
 
-cuda::Walk WalkOf(MapOperand a, MapOperand b, const Shape& result) {
+inline cuda::Walk WalkOf(MapOperand a, MapOperand b, const Shape& result) {
   const auto shape = [](MapOperand x) { return x.array != nullptr ? x.array->shape : Shape(); };
   const BroadcastWalk axes(shape(a), shape(b), result);
   cuda::Walk walk;
@@ -74,10 +77,12 @@ struct Bound {
 
 template <typename F, typename T>
 struct Unary {
+  static constexpr int kLanes = kLanesFor<F, T>;
+
   __device__ void operator()(int64_t at, bool whole) const {
-    auto pack = cuda::LoadPack<kLanes<T>>(x + at, whole);
-    cuda::ForEachLane<kLanes<T>>(
-        whole, [&](int lane) { pack[lane] = map(Convert<Widened<T>>(pack[lane])); });
+    auto pack = cuda::LoadPack<kLanes>(x + at, whole);
+    cuda::ForEachLane<kLanes>(whole,
+                              [&](int lane) { pack[lane] = map(Convert<Widened<T>>(pack[lane])); });
     cuda::StorePack(y + at, pack, whole);
   }
 
@@ -88,18 +93,19 @@ struct Unary {
 
 template <typename F, typename T>
 struct Binary {
+  static constexpr int kLanes = kLanesFor<F, T>;
+
   __device__ void operator()(int64_t index, bool whole) const {
     const cuda::Walk::Pair at = walk.At(index);
     const auto left = a.Load(at.a, whole && walk.inner().a != 0);
     const auto right = b.Load(at.b, whole && walk.inner().b != 0);
-    cuda::Pack<T, kLanes<T>> pack{};
-    cuda::ForEachLane<kLanes<T>>(whole,
-                                 [&](int lane) { pack[lane] = map(left[lane], right[lane]); });
+    cuda::Pack<T, kLanes> pack{};
+    cuda::ForEachLane<kLanes>(whole, [&](int lane) { pack[lane] = map(left[lane], right[lane]); });
     cuda::StorePack(y + index, pack, whole);
   }
 
-  Operand<T> a;
-  Operand<T> b;
+  Source<T, kLanes> a;
+  Source<T, kLanes> b;
   T* y;
   cuda::Walk walk;
   Bound<F, T> map;
@@ -110,9 +116,10 @@ void MapUnary(const KernelCall& k, MapOperand x, MapOperand, const Tensor& y,
               const Bounds& bounds) {
   Dispatch<F::kTypes>(y.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
+    constexpr int kLanes = kLanesFor<F, T>;
     const Unary<F, T> body{x.array->data<T>(), y.data<T>(), Bound<F, T>(bounds)};
-    const bool aligned = cuda::Aligned<kLanes<T>>(body.x) && cuda::Aligned<kLanes<T>>(body.y);
-    cuda::ForEachPack<kLanes<T>>(*k.stream, y.size(), aligned, body);
+    const bool aligned = cuda::Aligned<kLanes>(body.x) && cuda::Aligned<kLanes>(body.y);
+    cuda::ForEachPack<kLanes>(*k.stream, y.size(), aligned, body);
   });
 }
 
@@ -123,10 +130,12 @@ void MapBinary(const KernelCall& k, MapOperand a, MapOperand b, const Tensor& y,
   const cuda::Walk walk = WalkOf(a, b, y.shape);
   Dispatch<F::kTypes>(y.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    const Binary<F, T> body{Operand<T>(a), Operand<T>(b), y.data<T>(), walk, Bound<F, T>(bounds)};
+    constexpr int kLanes = kLanesFor<F, T>;
+    const Binary<F, T> body{Source<T, kLanes>(a), Source<T, kLanes>(b), y.data<T>(), walk,
+                            Bound<F, T>(bounds)};
     const bool aligned =
-        walk.FitsPacks<kLanes<T>>(body.a.array, body.b.array) && cuda::Aligned<kLanes<T>>(body.y);
-    cuda::ForEachPack<kLanes<T>>(*k.stream, y.size(), aligned, body);
+        walk.FitsPacks<kLanes>(body.a.array, body.b.array) && cuda::Aligned<kLanes>(body.y);
+    cuda::ForEachPack<kLanes>(*k.stream, y.size(), aligned, body);
   });
 }
 
@@ -139,17 +148,9 @@ constexpr auto MapOf() {
   }
 }
 
+}  // namespace plait::op::formulas
+
 #define PLAIT_FORMULA(F) \
   [[maybe_unused]] const auto attached_##F = Formula::Named(#F).gpu_map = MapOf<F>()
 #define PLAIT_UNARY_OP(F, ...) PLAIT_FORMULA(F)
 #define PLAIT_BINARY_OP(F, ...) PLAIT_FORMULA(F)
-
-}  // namespace
-
-namespace formulas {
-#include "operator/elementwise/binary_formulas.h"
-#include "operator/elementwise/bounded_formulas.h"
-#include "operator/elementwise/unary_formulas.h"
-}  // namespace formulas
-
-}  // namespace plait::op
