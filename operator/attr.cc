@@ -4,6 +4,8 @@
 #include <cctype>
 #include <charconv>
 
+#include "operator/reals.h"
+
 namespace plait {
 namespace {
 
@@ -18,6 +20,24 @@ bool ParseNumber(std::string_view text, T& value) {
   if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   return error == std::errc() && end == text.data() + text.size();
+}
+
+template <typename Tuple>
+bool ParseTuple(std::string_view text, Tuple& value) {
+  value.clear();
+  text = Trim(text);
+  if (text == "None") return true;
+  if (text.empty()) return false;
+  if ((text.front() == '(' && text.back() == ')') || (text.front() == '[' && text.back() == ']')) {
+    text = Trim(text.substr(1, text.size() - 2));
+  }
+  while (!text.empty()) {
+    const size_t comma = std::min(text.find(','), text.size());
+    value.push_back(0);
+    if (!ParseAttr(text.substr(0, comma), value.back())) return false;
+    text = Trim(text.substr(std::min(comma + 1, text.size())));
+  }
+  return true;
 }
 
 }  // namespace
@@ -54,22 +74,8 @@ bool ParseAttr(std::string_view text, Scalar& value) {
   return true;
 }
 
-bool ParseAttr(std::string_view text, Ints& value) {
-  value.clear();
-  text = Trim(text);
-  if (text == "None") return true;
-  if (text.empty()) return false;
-  if ((text.front() == '(' && text.back() == ')') || (text.front() == '[' && text.back() == ']')) {
-    text = Trim(text.substr(1, text.size() - 2));
-  }
-  while (!text.empty()) {
-    const size_t comma = std::min(text.find(','), text.size());
-    value.push_back(0);
-    if (!ParseAttr(text.substr(0, comma), value.back())) return false;
-    text = Trim(text.substr(std::min(comma + 1, text.size())));
-  }
-  return true;
-}
+bool ParseAttr(std::string_view text, Ints& value) { return ParseTuple(text, value); }
+bool ParseAttr(std::string_view text, Reals& value) { return ParseTuple(text, value); }
 
 bool ParseAttr(std::string_view text, DType& value) {
   value = DTypeFromName(text).value_or(DType::kUnknown);
@@ -89,6 +95,12 @@ std::string FormatAttr(DType value) { return StrCat(value); }
 std::string FormatAttr(double value) {
   char text[32];
   return {text, std::to_chars(std::begin(text), std::end(text), value).ptr};
+}
+
+std::string FormatAttr(const Reals& value) {
+  std::string items;
+  for (const double item : value) items += (items.empty() ? "" : ", ") + FormatAttr(item);
+  return StrCat("(", items, value.size() == 1 ? ",)" : ")");
 }
 
 std::string FormatAttr(const Scalar& value) {
