@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "operator/by_type.h"
 #include "operator/registry.h"
 
 #ifdef PLAIT_GPU_SIDE
@@ -35,18 +36,3 @@
 //     The same, for a body whose calls add to the same places with `AddTo`. Two rows must have no
 //     place in common. The CPU runs each row in order on one thread, so its sums have the same bits
 //     at every thread count. A GPU adds atomically, in no fixed order, and only 32 and 64 bits.
-
-/// The kernel that calls `Function<T>(params, k)`, where `T` is the element type of `tensor`, such
-/// as `out[0]`, and is one of the set `kSet`.
-#define PLAIT_BY_TYPE(kSet, tensor, Function)                                         \
-  [](const auto& params, const ::plait::KernelCall& k) {                              \
-    ::plait::Dispatch<kSet>(k.tensor.dtype,                                           \
-                            [&](auto tag) { Function<PLAIT_TYPE(tag)>(params, k); }); \
-  }
-
-/// The same for a kernel that only moves elements: `T` is the unsigned integer of their width.
-#define PLAIT_BY_WIDTH(tensor, Function)                                             \
-  [](const auto& params, const ::plait::KernelCall& k) {                             \
-    ::plait::DispatchWidth(SizeOf(k.tensor.dtype),                                   \
-                           [&](auto tag) { Function<PLAIT_TYPE(tag)>(params, k); }); \
-  }
