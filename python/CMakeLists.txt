@@ -21,3 +21,8 @@ else()
   install(CODE "file(REMOVE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/libplait_cuda.so\")"
           COMPONENT python EXCLUDE_FROM_ALL)
 endif()
+install(CODE "execute_process(
+          COMMAND \"${Python_EXECUTABLE}\" -B \"${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py\"
+                  \"$<TARGET_FILE_DIR:_core>\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/_stubs\"
+          COMMAND_ERROR_IS_FATAL ANY)"
+        COMPONENT python EXCLUDE_FROM_ALL)

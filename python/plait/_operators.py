@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import keyword
+import math
 import re
 from collections.abc import Callable
 from typing import Any
 
 from . import _core
+from ._describe import EXTRAS, docstring_of, names_in_namespace, signature_of
 from ._dtype import dtype_name
 from .base import MXNetError
 
@@ -32,6 +33,18 @@ class Operator:
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
         self._keywords = {f"{a}_": a for a in self._attrs if keyword.iskeyword(a)}
+        self.most_positional = (
+            math.inf if self.takes_list else len(self.input_names) + len(self._attrs)
+        )
+
+    def name_extras(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], operand: str
+    ) -> tuple[Any, ...]:
+        """Moves the arguments past `most_positional`, such as `out`, to `kwargs`."""
+        names = [*self.input_names, *self._attrs, *EXTRAS[operand]]
+        own = len(self.input_names) + len(self._attrs)
+        kwargs |= self._name_positional(names, args, own, kwargs)
+        return args[:own]
 
     def sort_arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], kind: type
@@ -48,7 +61,9 @@ class Operator:
             while leading < len(args) and isinstance(args[leading], kind):
                 leading += 1
             if leading < len(args):
-                kwargs = self._name_positional(args, leading, kwargs)
+                kwargs = self._name_positional(
+                    [*self.input_names, *self._attrs], args, leading, kwargs
+                )
                 args = args[:leading]
         named, attrs = {}, {}
         for key, value in kwargs.items():
@@ -75,9 +90,8 @@ class Operator:
                 )
 
     def _name_positional(
-        self, args: tuple[Any, ...], first: int, kwargs: dict[str, Any]
+        self, names: list[str], args: tuple[Any, ...], first: int, kwargs: dict[str, Any]
     ) -> dict[str, Any]:
-        names = [*self.input_names, *self._attrs]
         by_position = dict(zip(names[first:], args[first:], strict=False))
         if len(names) < len(args):
             raise TypeError(
@@ -87,31 +101,12 @@ class Operator:
             raise TypeError(f"[{self.op.name}] got {min(twice)!r} both by position and by name")
         return by_position | kwargs
 
-    def describe(self, function: Function, name: str, extras: dict[str, str]) -> Function:
-        """Gives `function` this operator's signature and documentation."""
-        parameter = inspect.Parameter
-        kind = parameter.KEYWORD_ONLY if self.takes_list else parameter.POSITIONAL_OR_KEYWORD
-        parameters = [
-            parameter(port.name, parameter.VAR_POSITIONAL)
-            if port.is_list
-            else parameter(port.name, parameter.POSITIONAL_OR_KEYWORD, default=None)
-            for port in self.op.inputs
-        ]
-        parameters += [parameter(_spelled(attr), kind, default=None) for attr in self._attrs]
-        parameters += [parameter(extra, parameter.KEYWORD_ONLY, default=None) for extra in extras]
-
-        lines = [self.op.doc, "", "Parameters", "----------"]
-        lines += [f"{port.name}\n    {port.doc}" for port in self.op.inputs]
-        lines += [f"{a.name} : {a.summary}\n    {a.doc}" for a in self._attrs.values()]
-        lines += [f"{extra}\n    {doc}" for extra, doc in extras.items()]
+    def describe(self, function: Function, name: str, operand: str) -> Function:
+        """Gives `function` the signature and documentation of this operator on `operand`s."""
         function.__name__ = function.__qualname__ = name
-        function.__doc__ = "\n".join(lines)
-        function.__dict__["__signature__"] = inspect.Signature(parameters)
+        function.__doc__ = docstring_of(self.op, operand)
+        function.__dict__["__signature__"] = signature_of(self.op, operand)
         return function
-
-
-def _spelled(attr: str) -> str:
-    return f"{attr}_" if keyword.iskeyword(attr) else attr
 
 
 def _dtype_attr(value: Any) -> Any:
@@ -140,8 +135,7 @@ class Namespace:
         internal: bool = False,
     ) -> None:
         self._module, self._make, self._prefix = module, make, prefix
-        offered = (n.removeprefix(prefix) for n in _core.operator_names() if n.startswith(prefix))
-        self.names = [name for name in offered if name.startswith("_") == internal]
+        self.names = names_in_namespace(prefix, internal)
 
     def get(self, name: str) -> Function:
         if name not in self.names:

@@ -8,6 +8,7 @@ import pytest
 import plait as mx
 from plait._operators import Operator
 from support.operator_calls import find_operator
+from support.operator_cases import all_cases
 
 BOTH = pytest.mark.parametrize("top", [mx.nd, mx.sym], ids=["nd", "sym"])
 
@@ -43,14 +44,43 @@ def test_the_arguments_of_an_operator():
         mx.operator.get_operator_arguments("nothing")
 
 
+@BOTH
+def test_a_signature_shows_the_defaults(top):
+    parameters = inspect.signature(top.BatchNorm).parameters
+    assert [parameters[name].default for name in ("eps", "fix_gamma", "axis")] == [0.001, True, 1]
+    assert "pool_type : {'avg', 'lp', 'max', 'sum'}, default 'max'" in top.Pooling.__doc__
+
+
+def test_every_default_may_be_passed_as_shown():
+    """MXNet's call rules let a caller pass on what a signature says."""
+    for case in {case.op: case for case in all_cases()}.values():
+        function = find_operator(mx.sym, case.op)
+        inputs = [mx.sym.var(f"x{i}", shape=x.shape) for i, x in enumerate(case.inputs)]
+        arguments = inspect.signature(function).bind(*inputs, **case.attrs)
+        arguments.apply_defaults()
+        spelled_out = function(*arguments.args, **arguments.kwargs).infer_shape_partial()
+        assert spelled_out == function(*inputs, **case.attrs).infer_shape_partial(), case
+
+
+def test_out_and_name_may_be_given_by_position():
+    out = mx.nd.zeros(2)
+    assert mx.nd.Activation(mx.nd.ones(2), "relu", out) is out
+    assert out.asnumpy().tolist() == [1, 1]
+    node = mx.sym.relu(mx.sym.var("x"), "first", {"__mood__": "calm"})
+    assert (node.name, node.attr("__mood__")) == ("first", "calm")
+    with pytest.raises(TypeError, match="at most 3 positional arguments, got 4"):
+        mx.nd.relu(out, out, "name", 1)
+    with pytest.raises(TypeError, match="'out' both by position and by name"):
+        mx.nd.relu(out, out, out=out)
+
+
 def test_an_attribute_may_be_named_by_a_keyword(monkeypatch):
     attr = SimpleNamespace(name="lambda", summary="float, optional, default=1", doc="A rate.")
-    op = SimpleNamespace(
-        name="decay", doc="", inputs=[], attrs=[attr], list_length_attr="", takes_any_attrs=False
-    )
+    op = SimpleNamespace(name="decay", doc="", inputs=[], outputs=[], attrs=[attr])
+    op.list_length_attr, op.takes_any_attrs = "", False
     monkeypatch.setattr(mx._core, "describe_operator", lambda name: op)
     operator = Operator("decay")
-    function = operator.describe(lambda: None, "decay", {})
-    assert list(inspect.signature(function).parameters) == ["lambda_"]
+    function = operator.describe(lambda: None, "decay", "Symbol")
+    assert list(inspect.signature(function).parameters) == ["lambda_", "name", "attr"]
     for args, kwargs in [((2,), {}), ((), {"lambda": 2}), ((), {"lambda_": 2})]:
         assert operator.sort_arguments(args, kwargs, mx.nd.NDArray)[2] == {"lambda": 2}

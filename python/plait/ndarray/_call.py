@@ -17,7 +17,8 @@ def call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 def make_function(operator: Operator, name: str) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > operator.most_positional:
+            args = operator.name_extras(args, kwargs, "NDArray")
         return call(operator, args, kwargs)
 
-    extras = {"out": "Arrays to write the result to.", "name": "Has no effect on arrays."}
-    return operator.describe(function, name, extras)
+    return operator.describe(function, name, "NDArray")

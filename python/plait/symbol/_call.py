@@ -8,7 +8,8 @@ from .symbol import _call
 
 def make_function(operator: Operator, name: str) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
+        if len(args) > operator.most_positional:
+            args = operator.name_extras(args, kwargs, "Symbol")
         return _call(operator, args, kwargs)
 
-    extras = {"name": "The node's name.", "attr": "Further attributes for the node, as strings."}
-    return operator.describe(function, name, extras)
+    return operator.describe(function, name, "Symbol")
