@@ -1,0 +1,128 @@
+#include "operator/tensor/lookup.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/parallel.h"
+
+namespace plait::op {
+namespace {
+
+// Rows lie anywhere in a table, so the processor cannot foresee them. It is told this many ahead.
+constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kCacheLine = 64;
+// Further along a row, the processor's own prefetching has taken over.
+constexpr int64_t kMostPrefetched = 4 * kCacheLine;
+
+void Prefetch(const std::byte* row, int64_t bytes) {
+  for (int64_t at = 0; at < std::min(bytes, kMostPrefetched); at += kCacheLine) {
+    __builtin_prefetch(row + at);
+  }
+}
+
+// Calls `body` with a row's bytes: as a constant if they are few, so that a copy is one
+// instruction.
+template <typename Body>
+void WithRowBytes(const Lookup& lookup, DType dtype, Body body) {
+  const int64_t bytes = lookup.table.inner * SizeOf(dtype);
+  if (bytes != 1 && bytes != 2 && bytes != 4 && bytes != 8) return body(bytes);
+  DispatchWidth(
+      bytes, [&](auto tag) { body(std::integral_constant<int64_t, sizeof(PLAIT_TYPE(tag))>()); });
+}
+
+template <typename Bytes>
+void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, Bytes bytes) {
+  const int64_t count = lookup.count;
+  const auto gather_range = [&](int64_t first, int64_t last) {
+    const int64_t* places = lookup.places;
+    for (int64_t outer = first / count; outer * count < last; ++outer) {
+      const std::byte* from = table + outer * lookup.table.length * bytes;
+      std::byte* to = selection + outer * count * bytes;
+      const int64_t end = std::min(count, last - outer * count);
+      for (int64_t i = std::max<int64_t>(first - outer * count, 0); i < end; ++i) {
+        if (std::is_integral_v<Bytes> && i + kRowsAhead < end) {
+          Prefetch(from + places[i + kRowsAhead] * bytes, bytes);
+        }
+        std::memcpy(to + i * bytes, from + places[i] * bytes, bytes);
+      }
+    }
+  };
+  ParallelFor(lookup.table.outer * count, GrainFor(lookup.table.inner), gather_range);
+}
+
+// Into how many shares to deal the places of one table, a power of two. Whoever takes a share reads
+// every index, so the rows must be long enough to pay for that.
+int64_t CountShares(const Lookup& lookup) {
+  constexpr int64_t kMostShares = 16;
+  constexpr int64_t kElementsPerShare = 16;
+  const auto [outer, length, inner] = lookup.table;
+  const int64_t most = std::min({CeilDiv(kMostShares, outer), inner / kElementsPerShare + 1,
+                                 lookup.count * inner / kGrain, length});
+  int64_t shares = 1;
+  while (shares * 2 <= most) shares *= 2;
+  return shares;
+}
+
+// Calls `write(row of the table, row of the selection)` for each index. One thread has all the rows
+// for a place, in their order, so the result is the same however the places are dealt. They are
+// dealt in turn, because the frequent words of a vocabulary are neighbours.
+template <typename Bytes, typename Write>
+void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table, Bytes bytes,
+             Write write) {
+  if (selection.size() == 0) return;
+  const int64_t shares = CountShares(lookup);
+  const auto write_share = [&](int64_t outer, int64_t share) {
+    constexpr int64_t kBatch = 1024;
+    const int64_t* places = lookup.places;
+    const std::byte* from = selection.bytes() + outer * lookup.count * bytes;
+    std::byte* to = table.bytes() + outer * lookup.table.length * bytes;
+    for (int64_t first = 0; first < lookup.count; first += kBatch) {
+      int64_t own[kBatch];
+      int64_t owned = 0;
+      for (int64_t i = first; i < std::min(first + kBatch, lookup.count); ++i) {
+        own[owned] = i;  // Without a branch, which would be a toss-up.
+        owned += (places[i] & (shares - 1)) == share ? 1 : 0;
+      }
+      for (int64_t j = 0; j < owned; ++j) {
+        if (j + kRowsAhead < owned) Prefetch(to + places[own[j + kRowsAhead]] * bytes, bytes);
+        write(to + places[own[j]] * bytes, from + own[j] * bytes);
+      }
+    }
+  };
+  const int64_t grain = GrainFor(lookup.count * lookup.table.inner / shares);
+  ParallelFor(lookup.table.outer * shares, grain, [&](int64_t first, int64_t last) {
+    for (int64_t task = first; task < last; ++task) write_share(task / shares, task % shares);
+  });
+}
+
+}  // namespace
+
+void GatherRows(const KernelCall&, const Lookup& lookup, const Tensor& table,
+                const Tensor& selection) {
+  WithRowBytes(lookup, table.dtype,
+               [&](auto bytes) { Gather(lookup, table.bytes(), selection.bytes(), bytes); });
+}
+
+void SetRows(const KernelCall&, const Lookup& lookup, const Tensor& selection,
+             const Tensor& table) {
+  WithRowBytes(lookup, table.dtype, [&](auto bytes) {
+    Scatter(lookup, selection, table, bytes,
+            [bytes](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
+  });
+}
+
+void AddRows(const KernelCall&, const Lookup& lookup, const Tensor& selection,
+             const Tensor& table) {
+  const int64_t inner = lookup.table.inner;
+  Dispatch<kReals>(table.dtype, [&](auto tag) {
+    using T = PLAIT_TYPE(tag);
+    const auto add = [inner](std::byte* to, const std::byte* from) {
+      T* __restrict sums = reinterpret_cast<T*>(to);
+      const T* __restrict terms = reinterpret_cast<const T*>(from);
+      for (int64_t i = 0; i < inner; ++i) sums[i] += terms[i];
+    };
+    Scatter(lookup, selection, table, inner * SizeOf(table.dtype), add);
+  });
+}
+
+}  // namespace plait::op
