@@ -10,8 +10,9 @@
 namespace plait {
 namespace {
 
-// A kernel over no more than this takes about as long as handing it to a worker.
-constexpr int64_t kCheapBytes = 4096;
+// A kernel over no more than this takes about as long as waking a worker and moving its arrays to
+// that core's cache.
+constexpr int64_t kCheapBytes = 64 << 10;
 
 std::atomic<uint64_t> failures{0};
 

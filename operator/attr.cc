@@ -63,7 +63,7 @@ bool ParseAttr(std::string_view text, double& value) { return ParseNumber(Trim(t
 
 bool ParseAttr(std::string_view text, Scalar& value) {
   if (int64_t integer = 0; ParseAttr(text, integer)) {
-    value = Scalar::Integer(integer);
+    value = text == "-0" ? Scalar(-0.0) : Scalar::Integer(integer);
   } else if (double real = 0; ParseAttr(text, real)) {
     value = real;
   } else if (bool truth = false; ParseAttr(text, truth)) {

@@ -1,4 +1,4 @@
-// Making, viewing, reading and saving arrays, and applying operators to them.
+// Making, viewing, reading and saving arrays.
 
 #include <cstring>
 #include <sstream>
@@ -44,44 +44,6 @@ void ToBuffer(const NDArray& array, const py::object& target) {
   array.Read([&](const Tensor& x) { std::memcpy(bytes.data(), x.address, x.nbytes()); });
 }
 
-SmallVector<Tracked*, 6> ToArrays(const Op& op, const py::sequence& objects) {
-  SmallVector<Tracked*, 6> arrays;
-  for (const py::handle object : objects) {
-    Tracked* array = AsTracked(object.ptr());
-    if (array == nullptr) {
-      throw py::type_error(
-          StrCat("[", op.name, "] expected an NDArray, got ", Py_TYPE(object.ptr())->tp_name));
-    }
-    arrays.push_back(array);
-  }
-  return arrays;
-}
-
-py::object InvokeOp(const Op& op, const py::sequence& inputs, const py::dict& named,
-                    const py::dict& attrs, const py::object& out, Device device) {
-  auto in = ToArrays(op, inputs);
-  const size_t count = in.size() + named.size();
-  const OperationPtr operation = CachedOperation(op, attrs, count);
-  while (in.size() < count) {
-    const auto index = static_cast<int>(in.size());
-    const py::str name = index < operation->num_inputs() ? operation->InputName(index) : "";
-    PLAIT_CHECK(named.contains(name), operation->Blame(), "takes the inputs ",
-                StrJoin(operation->InputNames()), ", got ", inputs.size(), " by position and ",
-                py::str(py::list(named)).cast<std::string>(), " by name");
-    in.push_back(ToArrays(op, py::make_tuple(named[name]))[0]);
-  }
-  if (!out.is_none()) {
-    const bool is_list = py::isinstance<py::list>(out) || py::isinstance<py::tuple>(out);
-    autograd::Invoke(operation, in,
-                     ToArrays(op, is_list ? py::sequence(out) : py::sequence(py::make_tuple(out))),
-                     device);
-    return out;
-  }
-  autograd::Results results = autograd::Invoke(operation, in, {}, device);
-  if (results.size() == 1) return WrapArray(std::move(results[0]));
-  return py::cast(std::vector(results.begin(), results.end()));
-}
-
 /// What an operator that only changes the shape would give, with no copy.
 Tracked ViewBy(const Op& op, Tracked& base, const py::dict& attrs) {
   const OperationPtr operation = CachedOperation(op, attrs, 1);
@@ -112,7 +74,6 @@ void BindArrayFunctions(py::module_& module) {
     PLAIT_CHECK(ParseAttr(AttrText(value), scalar), "cannot fill an array with ", AttrText(value));
     autograd::Fill(array, scalar);
   });
-  module.def("invoke", InvokeOp);
 
   module.def("rows", [](Tracked& x, int64_t first, int64_t last) {
     return x.View(x.array().Rows(first, last));

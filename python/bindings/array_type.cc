@@ -20,19 +20,6 @@ PyTypeObject* array_class = nullptr;
 Tracked& Held(PyObject* self) { return reinterpret_cast<ArrayObject*>(self)->tracked; }
 const NDArray& Self(PyObject* self) { return Held(self).array(); }
 
-/// Runs `body`, turning what it throws into a Python exception.
-template <typename Body>
-PyObject* Guard(Body body) {
-  try {
-    return body().release().ptr();
-  } catch (py::error_already_set& error) {
-    error.restore();
-  } catch (const std::exception&) {
-    py::detail::try_translate_exceptions();
-  }
-  return nullptr;
-}
-
 void Deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   Held(self).~Tracked();
@@ -98,8 +85,7 @@ py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
       return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     }
     const Op& op = a != nullptr ? arithmetic.scalar_right : arithmetic.scalar_left;
-    const py::dict attrs(py::arg("scalar") = py::handle(scalar));
-    results = autograd::Invoke(CachedOperation(op, attrs, 1), {a != nullptr ? a : b}, given);
+    results = autograd::Invoke(ScalarOperation(op, scalar), {a != nullptr ? a : b}, given);
   }
   return in_place ? py::reinterpret_borrow<py::object>(left) : WrapArray(std::move(results[0]));
 }

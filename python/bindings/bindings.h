@@ -16,6 +16,7 @@ void BindRuntime(py::module_& module);
 void BindOperators(py::module_& module);
 void BindArrayType(py::module_& module);
 void BindArrayFunctions(py::module_& module);
+void BindCalls(py::module_& module);
 void BindAutograd(py::module_& module);
 void BindSymbols(py::module_& module);
 void BindCallbacks(py::module_& module);
@@ -30,6 +31,21 @@ std::string AttrText(py::handle value);
 Attrs ToAttrs(const py::dict& values);
 /// `Operation::Make`, remembering recent results so that a repeated call parses nothing.
 OperationPtr CachedOperation(const Op& op, const py::dict& attrs, size_t num_inputs);
+/// The same for an operator of one input whose attribute is `scalar`.
+OperationPtr ScalarOperation(const Op& op, py::handle scalar);
+
+/// Runs `body`, turning what it throws into a Python exception.
+template <typename Body>
+PyObject* Guard(Body body) {
+  try {
+    return body().release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+  }
+  return nullptr;
+}
 
 }  // namespace plait::python
 

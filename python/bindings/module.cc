@@ -9,6 +9,7 @@ PYBIND11_MODULE(_core, module) {
   BindOperators(module);
   BindArrayType(module);
   BindArrayFunctions(module);
+  BindCalls(module);
   BindAutograd(module);
   BindSymbols(module);
   BindCallbacks(module);

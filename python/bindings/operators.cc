@@ -1,23 +1,18 @@
 // The registry, and attributes from Python values.
 
-#include <unordered_map>
-
 #include "base/gpu.h"
 #include "python/bindings/bindings.h"
 
 namespace plait::python {
-namespace {
-
-// A learning rate that changes every step makes new entries for ever.
-constexpr size_t kMostCachedOperations = 4096;
-
-}  // namespace
 
 std::string AttrText(py::handle value) {
   PyObject* object = value.ptr();
   if (PyFloat_CheckExact(object)) return FormatAttr(PyFloat_AS_DOUBLE(object));
   if (!PyTuple_Check(object) && !PyList_Check(object)) return py::str(value);
   // Item by item, since a tuple's own text would spell a NumPy integer as "np.int64(3)".
+  if (Py_EnterRecursiveCall(" in an attribute") != 0) throw py::error_already_set();
+  const auto leave = [](PyObject* /*sequence*/) { Py_LeaveRecursiveCall(); };
+  const std::unique_ptr<PyObject, decltype(leave)> on_return(object, leave);
   std::string text = "(";
   for (const py::handle item : value) text += (text.size() > 1 ? ", " : "") + AttrText(item);
   return text + (py::len(value) == 1 ? ",)" : ")");
@@ -27,20 +22,6 @@ Attrs ToAttrs(const py::dict& values) {
   Attrs attrs;
   for (const auto& [key, value] : values) attrs[key.cast<std::string>()] = AttrText(value);
   return attrs;
-}
-
-OperationPtr CachedOperation(const Op& op, const py::dict& attrs, size_t num_inputs) {
-  static auto* cache = new std::unordered_map<std::string, OperationPtr>();  // Under the GIL.
-  if (op.specialize != nullptr) return Operation::Make(op, ToAttrs(attrs));  // It has state.
-  std::string key = op.name + '\0' + std::to_string(num_inputs);
-  for (const auto& [name, value] : attrs) {
-    ((key += '\0') += name.cast<std::string_view>()) += '\0';
-    key += AttrText(value);
-  }
-  if (const auto found = cache->find(key); found != cache->end()) return found->second;
-  OperationPtr operation = Operation::Make(op, ToAttrs(attrs), num_inputs);
-  if (cache->size() >= kMostCachedOperations) cache->clear();
-  return (*cache)[key] = std::move(operation);
 }
 
 void BindOperators(py::module_& module) {

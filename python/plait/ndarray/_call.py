@@ -6,13 +6,22 @@ from .. import _core
 from .._operators import Function, Operator
 from ..context import _resolve
 
+#: Takes an `Operator`, and the `args` and `kwargs` of a call of it.
+call = _core.call
 
-def call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    out = kwargs.pop("out", None)
-    kwargs.pop("name", None)
-    ctx = None if operator.input_names else kwargs.pop("ctx", None)
-    inputs, named, attrs = operator.sort_arguments(args, kwargs, _core.array_class())
-    return _core.invoke(operator.op, inputs, named, attrs, out, _resolve(ctx))
+
+def _sort(
+    operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[_core.Op, int, dict[str, Any], dict[str, Any]]:
+    """The number of inputs by position, those by name, and the attributes. `call` asks just once
+    for each form of call, and itself sees to `out` and `ctx`."""
+    extras = ("out", "name") if operator.input_names else ("out", "name", "ctx")
+    own = {key: value for key, value in kwargs.items() if key not in extras}
+    inputs, named, attrs = operator.sort_arguments(args, own, _core.array_class())
+    return operator.op, len(inputs), named, attrs
+
+
+_core.set_call_helpers(_sort, _resolve)
 
 
 def make_function(operator: Operator, name: str) -> Function:
