@@ -409,9 +409,11 @@ def compare_passes(symbol, seed, dtype, ctx, trains, numbers=0):
 
 def assert_near(actual, expected, tolerance, what):
     """Some gradients, such as that of a bias before BatchNorm, are nothing but rounding error. So
-    no norm counts as less than a hundredth of the largest."""
+    no norm counts as less than a hundredth of the largest, and such noise need only stay noise."""
     norms = {name: np.linalg.norm(x) for name, x in expected.items()}
     for name, norm in norms.items():
         error = np.linalg.norm(actual[name] - expected[name])
-        allowed = tolerance * max(norm, max(norms.values()) / 100)
+        largest = max(norms.values())
+        noise = min(tolerance, 1e-4) * largest / 10
+        allowed = max(tolerance * max(norm, largest / 100), noise if norm < noise else 0)
         assert error <= allowed, f"{what} {name}: off by {error:.3g}, of a norm of {norm:.3g}"
