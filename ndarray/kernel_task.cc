@@ -46,7 +46,7 @@ TaskUses KernelTask::Uses() const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (requests_[i] == Req::kNull) continue;
     const Var var = outputs[i].var();
-    const bool is_state = op.is_update && var == inputs[0].var();
+    const bool is_state = op.is_update && var == inputs[i * op.inputs[0].members.size()].var();
     is_state ? uses.states.push_back(var) : uses.writes.push_back(var);
     if (requests_[i] == Req::kAdd || !outputs[i].is_whole()) uses.reads.push_back(var);
     if (!op.has_dynamic_shape) uses.bytes += outputs[i].nbytes();

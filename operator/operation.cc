@@ -132,6 +132,8 @@ void Operation::CheckInputCount(size_t count) const {
 }
 
 bool Operation::AllowsInPlace(int input, int output) const {
+  // Each output of an update goes with the weight that opens its group of inputs.
+  if (op_.is_update) return input == output * static_cast<int>(op_.inputs[0].members.size());
   const auto& pairs = op_.in_place;
   return std::find(pairs.begin(), pairs.end(), std::pair(input, output)) != pairs.end();
 }

@@ -104,6 +104,29 @@ def test_multi_precision_keeps_steps_too_small_for_float16():
     assert weight.asnumpy()[0] == np.float16(0.99)
 
 
+@pytest.mark.parametrize("momentum", [0, 0.9])
+def test_multi_precision_sgd_is_one_operator_unless_a_subclass_updates(momentum, monkeypatch):
+    class Counting(mx.optimizer.SGD):
+        def update(self, *arguments):
+            calls.append("update")
+            super().update(*arguments)
+
+    def train(kind):
+        optimizer = kind(learning_rate=0.1, momentum=momentum, wd=0.1, multi_precision=True)
+        updater = mx.optimizer.get_updater(optimizer)
+        weight, gradient = (mx.nd.array([1, -3], dtype="float16") for _ in range(2))
+        for _ in range(3):
+            updater(0, gradient, weight)
+        return updater.states[0][0].asnumpy(), weight.asnumpy()
+
+    calls = []
+    expected = train(Counting)
+    assert len(calls) == 3
+    for name in ["sgd_update", "sgd_mom_update"]:
+        monkeypatch.setattr(mx.nd, name, None)
+    np.testing.assert_array_equal(train(mx.optimizer.SGD), expected)
+
+
 def test_a_registered_subclass_is_found_by_name():
     @mx.optimizer.register
     class Plain(mx.optimizer.Optimizer):

@@ -1,9 +1,11 @@
 """The operators that MXNet files under contrib, on arrays."""
 
 from .._operators import Namespace
+from . import _updates
 from ._call import make_function
+from ._updates import *  # noqa: F403
 
 _operators = Namespace(globals(), make_function, prefix="_contrib_")
 __getattr__ = _operators.get
 __dir__ = _operators.dir
-__all__ = list(_operators.names)
+__all__ = [*_operators.names, *_updates.__all__]

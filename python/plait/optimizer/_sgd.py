@@ -35,3 +35,18 @@ class SGD(Optimizer):
             nd.sgd_update(weight, grad, out=weight, **attrs)
         else:
             nd.sgd_mom_update(weight, grad, state, out=weight, momentum=self.momentum, **attrs)
+
+    def update_multi_precision(
+        self, index: Index, weight: NDArray, grad: NDArray, state: Any
+    ) -> None:
+        is_fusable = self._needs_float32_copy(weight) and grad.dtype == weight.dtype
+        # The fused operators would pass over a subclass's own `update`.
+        if not is_fusable or type(self).update is not SGD.update:
+            super().update_multi_precision(index, weight, grad, state)
+            return
+        copy, velocity = state
+        attrs = self._begin_step(index) | {"out": weight}
+        if velocity is None:
+            nd.mp_sgd_update(weight, grad, copy, **attrs)
+        else:
+            nd.mp_sgd_mom_update(weight, grad, velocity, copy, momentum=self.momentum, **attrs)
