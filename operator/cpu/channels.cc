@@ -1,9 +1,8 @@
 #include "operator/cpu/channels.h"
 
-#include <hwy/cache_control.h>
-
 #include "base/arithmetic.h"
 #include "base/parallel.h"
+#include "operator/cpu/past_cache.h"
 #include "operator/cpu/simd.h"
 
 #define HWY_TARGET_INCLUDE "operator/cpu/channels.cc"
@@ -28,14 +27,11 @@ void SumDeviationsOf(const Channels& block, int64_t first, int64_t last, const T
             });
 }
 
-/// Whether to store results straight to memory, which spares reading each line before it is
-/// written. That suits an array that the cache could not keep anyway, and needs whole, aligned
-/// vectors.
+/// That needs whole, aligned vectors.
 template <typename T>
 bool GoesPastCache(const Channels& block, const MapCall<T>& call) {
-  constexpr int64_t kLargeBytes = 16 << 20;
   return block.inner == 1 && block.total % Vec<T>::kLanes == 0 &&
-         block.outer * block.total * int64_t{sizeof(T)} >= kLargeBytes &&
+         block.outer * block.total * int64_t{sizeof(T)} >= kPastCacheBytes &&
          reinterpret_cast<uintptr_t>(call.y) % sizeof(Vec<T>) == 0 && call.y != call.x &&
          call.y != call.residual;
 }
@@ -54,7 +50,7 @@ void MapSlice(const Channels& block, int64_t first, int64_t last, const MapCall<
                streams ? hn::Stream(y.raw, typename V::Tag(), call.y + at)
                        : y.Store(call.y + at, lanes);
              });
-  if (streams) hwy::FlushStream();
+  if (streams) FinishStoresPastCache();
 }
 
 /// The gradient as the weight. The map rounds as in `MapSlice`, so the two clamp the same items.

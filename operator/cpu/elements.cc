@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "operator/cpu/halves.h"
+#include "operator/cpu/past_cache.h"
+
 namespace plait::op {
 namespace {
 
@@ -18,11 +21,17 @@ T Sum(T a, T b) {
 }
 
 template <typename From, typename To>
+void ConvertRun(const From* from, To* to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
+}
+using op::ConvertRun;
+
+template <typename From, typename To>
 void StoreRange(const From* from, To* to, int64_t count, Req req) {
   if (req == Req::kAdd) {
     for (int64_t i = 0; i < count; ++i) to[i] = Sum(to[i], Convert<To>(from[i]));
   } else {
-    for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
+    ConvertRun(from, to, count);
   }
 }
 
@@ -32,8 +41,14 @@ void Store(const Tensor& from, const Tensor& to, Req req) {
   if (req == Req::kNull) return;
   if (req == Req::kWrite && from.dtype == to.dtype) {
     if (from.address == to.address) return;
+    const bool past_cache = GoesPastCache(to, {});
     return ParallelFor(to.nbytes(), kCopyGrainBytes, [&](int64_t first, int64_t last) {
-      std::memcpy(to.bytes() + first, from.bytes() + first, last - first);
+      if (past_cache) {
+        CopyPastCache(from.bytes() + first, to.bytes() + first, last - first);
+        FinishStoresPastCache();
+      } else {
+        std::memcpy(to.bytes() + first, from.bytes() + first, last - first);
+      }
     });
   }
   ParallelFor(to.size(), kGrain, [&](int64_t first, int64_t last) {

@@ -131,6 +131,17 @@ void ReduceLevel(Reduction how, const void* x, AxisSplit shape, int64_t fan_in, 
   });
 }
 
+// The start of the first vector of a run that holds `wanted` or NaN, or else of what is left over.
+template <typename T>
+int64_t SkipMismatches(const T* x, int64_t n, T wanted) {
+  int64_t i = 0;
+  for (; i + Vec<T>::kLanes < n; i += Vec<T>::kLanes) {
+    const Vec<T> items = Vec<T>::Load(x + i);
+    if (!hn::AllFalse(typename Vec<T>::Tag(), hn::Or(items == wanted, items != items))) break;
+  }
+  return i;
+}
+
 }  // namespace
 }  // namespace plait::op::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -150,6 +161,9 @@ void LocateIn(const T* x, AxisSplit shape, const T* best, int64_t* found) {
       const T* top = x + (first - column) * shape.length + column;
       if (count == 1) {
         int64_t row = 0;
+        if constexpr (std::is_floating_point_v<T>) {
+          if (shape.inner == 1) row = PLAIT_SIMD(SkipMismatches<T>)(top, shape.length, best[first]);
+        }
         while (row + 1 < shape.length && !matches(top[row * shape.inner], best[first])) ++row;
         found[first] = row;
       } else {

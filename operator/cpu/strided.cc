@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "operator/cpu/past_cache.h"
 #include "operator/cpu/transpose.h"
 
 namespace plait::op {
@@ -12,6 +13,8 @@ namespace {
 constexpr int64_t kTransposedSide = 64;
 // Below this, a call of memcpy costs more than a loop.
 constexpr int64_t kShortRow = 8;
+// A row of this many bytes is mostly whole cache lines.
+constexpr int64_t kLongRowBytes = 1024;
 
 template <typename Word>
 void CopyTile(const std::byte* source, std::byte* target, CopyAxis columns, CopyAxis rows) {
@@ -28,6 +31,15 @@ void CopyTile(const std::byte* source, std::byte* target, CopyAxis columns, Copy
       for (int64_t i = 0; i < columns.extent; ++i) to[i * columns.to] = from[i * columns.from];
     }
   }
+}
+
+void CopyRowsPastCache(const std::byte* source, std::byte* target, CopyAxis columns, CopyAxis rows,
+                       int64_t width) {
+  for (int64_t row = 0; row < rows.extent; ++row) {
+    CopyPastCache(source + row * rows.from * width, target + row * rows.to * width,
+                  columns.extent * width);
+  }
+  FinishStoresPastCache();
 }
 
 // The vector shuffles keep every bit, so floats can stand for any type of their width.
@@ -67,6 +79,9 @@ void Copy(const Strided& from, const Strided& to) {
   for (const CopyAxis& axis : grid) tiles *= axis.extent;
 
   const auto copy_tile = TileCopier(to.width, transposes);
+  const bool past_cache = axes[0].from == 1 && axes[0].to == 1 &&
+                          columns * to.width >= kLongRowBytes &&
+                          to.shape.size() * to.width >= kPastCacheBytes;
   ParallelFor(tiles, GrainFor(columns * rows), [&](int64_t first, int64_t last) {
     for (int64_t tile = first; tile < last; ++tile) {
       int64_t from_at = 0;
@@ -79,7 +94,10 @@ void Copy(const Strided& from, const Strided& to) {
       CopyAxis down = axes[1];
       across.extent = std::min(columns, across.extent - tile % grid[0].extent * columns);
       down.extent = std::min(rows, down.extent - tile / grid[0].extent % grid[1].extent * rows);
-      copy_tile(from.base + from_at * to.width, to.base + to_at * to.width, across, down);
+      const std::byte* source = from.base + from_at * to.width;
+      std::byte* target = to.base + to_at * to.width;
+      past_cache ? CopyRowsPastCache(source, target, across, down, to.width)
+                 : copy_tile(source, target, across, down);
     }
   });
 }

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "operator/broadcast.h"
 #include "operator/cpu/elements.h"
+#include "operator/cpu/past_cache.h"
 #include "operator/cpu/simd.h"
 #include "operator/primitives.h"
 
@@ -49,8 +50,11 @@ void Formula::Map(const KernelCall& k, const Tensor& x, const Tensor& y,
   if (k.stream != nullptr) return Loaded(gpu_map)(k, x, x, y, bounds);
   const MapLoop loop = LoopFor(y.dtype);
   const int64_t width = SizeOf(y.dtype);
+  const bool past_cache = GoesPastCache(y, {x});
   ParallelFor(y.size(), kGrain, [&](int64_t first, int64_t last) {
-    loop(x.bytes() + first * width, nullptr, y.bytes() + first * width, last - first, {}, bounds);
+    loop(x.bytes() + first * width, nullptr, y.bytes() + first * width, last - first, {}, bounds,
+         past_cache);
+    if (past_cache) FinishStoresPastCache();
   });
 }
 
@@ -71,11 +75,14 @@ void Formula::MapOnCpu(const Tensor& a, const Tensor& b, const Tensor& y,
   const int64_t width = SizeOf(y.dtype);
   const int64_t size = y.size();
   if (size <= kGrain && a.size() == size && b.size() == size)
-    return loop(a.address, b.address, y.address, size, Repeated::kNeither, bounds);
+    return loop(a.address, b.address, y.address, size, Repeated::kNeither, bounds, false);
   const BroadcastWalk walk(a.shape, b.shape, y.shape);
   const Repeated repeated = walk.a_strides[0] == 0   ? Repeated::kLeft
                             : walk.b_strides[0] == 0 ? Repeated::kRight
                                                      : Repeated::kNeither;
+  // Runs must not end in the middle of a cache line.
+  const bool past_cache =
+      GoesPastCache(y, {a, b}) && (walk.extents.size() == 1 || walk.extents[0] * width % 64 == 0);
   ParallelFor(size, kGrain, [&](int64_t first, int64_t last) {
     while (first < last) {
       int64_t a_at = 0;
@@ -86,9 +93,10 @@ void Formula::MapOnCpu(const Tensor& a, const Tensor& b, const Tensor& y,
       }
       const int64_t count = std::min(last - first, walk.extents[0] - first % walk.extents[0]);
       loop(a.bytes() + a_at * width, b.bytes() + b_at * width, y.bytes() + first * width, count,
-           repeated, bounds);
+           repeated, bounds, past_cache);
       first += count;
     }
+    if (past_cache) FinishStoresPastCache();
   });
 }
 

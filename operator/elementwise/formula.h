@@ -57,9 +57,10 @@ constexpr bool kIsUnary = kMapTakes<F, float> || kMapTakes<F, float, float, floa
 template <typename F>
 constexpr bool kIsBounded = !kMapTakes<F, float> && !kMapTakes<F, float, float>;
 
-/// Applies a formula to a run of elements. A unary formula ignores `b` and `repeated`.
+/// Applies a formula to a run of elements. A unary formula ignores `b` and `repeated`. For
+/// `past_cache`, see `operator/cpu/past_cache.h`.
 using MapLoop = void (*)(const void* a, const void* b, void* y, int64_t count, Repeated repeated,
-                         const Bounds& bounds);
+                         const Bounds& bounds, bool past_cache);
 
 /// An array, or a number that is taken in the type that the formula computes in.
 struct MapOperand {

@@ -22,10 +22,13 @@ template <typename F, typename T>
 constexpr bool kOnVectors = std::is_floating_point_v<T> && !std::is_base_of_v<OneByOne, F>;
 
 template <typename F, typename T, typename Function>
-HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, Function function) {
+HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, bool past_cache, Function function) {
   if constexpr (kOnVectors<F, T>) {
+    const bool streams = past_cache && reinterpret_cast<uintptr_t>(y) % sizeof(Vec<T>) == 0;
     ForEachVector<T>(n, [&](int64_t i, int64_t count) HWY_ATTR {
-      function(Vec<T>::Load(a + i, count), Vec<T>::Load(b + i, count)).Store(y + i, count);
+      const Vec<T> result = function(Vec<T>::Load(a + i, count), Vec<T>::Load(b + i, count));
+      streams&& count == Vec<T>::kLanes ? hn::Stream(result.raw, typename Vec<T>::Tag(), y + i)
+                                        : result.Store(y + i, count);
     });
   } else {
     for (int64_t i = 0; i < n; ++i) y[i] = function(a[i], b[i]);
@@ -34,7 +37,7 @@ HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, Function function) 
 
 template <typename F, typename T>
 void Loop(const void* left, const void* right, void* result, int64_t n, Repeated repeated,
-          const Bounds& bounds) {
+          const Bounds& bounds, bool past_cache) {
   using V = std::conditional_t<kOnVectors<F, T>, Vec<T>, T>;
   const auto* a = static_cast<const T*>(left);
   const auto* b = static_cast<const T*>(right);
@@ -48,13 +51,13 @@ void Loop(const void* left, const void* right, void* result, int64_t n, Repeated
     }
   };
   if constexpr (kIsUnary<F>) {
-    Zip<F>(a, a, y, n, [map](V x, V) HWY_ATTR { return map(x); });
+    Zip<F>(a, a, y, n, past_cache, [map](V x, V) HWY_ATTR { return map(x); });
   } else if (repeated == Repeated::kLeft) {
-    Zip<F>(b, b, y, n, [map, fixed = *a](V x, V) HWY_ATTR { return map(V(fixed), x); });
+    Zip<F>(b, b, y, n, past_cache, [map, fixed = *a](V x, V) HWY_ATTR { return map(V(fixed), x); });
   } else if (repeated == Repeated::kRight) {
-    Zip<F>(a, a, y, n, [map, fixed = *b](V x, V) HWY_ATTR { return map(x, V(fixed)); });
+    Zip<F>(a, a, y, n, past_cache, [map, fixed = *b](V x, V) HWY_ATTR { return map(x, V(fixed)); });
   } else {
-    Zip<F>(a, b, y, n, map);
+    Zip<F>(a, b, y, n, past_cache, map);
   }
 }
 

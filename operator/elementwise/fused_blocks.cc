@@ -11,6 +11,7 @@
 
 #include "operator/broadcast.h"
 #include "operator/cpu/elements.h"
+#include "operator/cpu/past_cache.h"
 #include "operator/cpu/thread_scratch.h"
 
 namespace plait::op {
@@ -74,6 +75,7 @@ class Schedule {
     for (int64_t at = first; at < last; at += block) {
       RunBlock(buffers.data(), at, std::min(block, last - at), /*is_first=*/at == first);
     }
+    if (past_cache_) FinishStoresPastCache();
   }
 
  private:
@@ -106,6 +108,7 @@ class Schedule {
     Repeated repeated = Repeated::kNeither;
     std::array<Place, 2> operands{};
     Place result{};
+    bool past_cache = false;
     alignas(double) std::byte numbers[2][sizeof(double)]{};
   };
 
@@ -156,6 +159,9 @@ class Schedule {
     }
     for (const Operand& operand : operands) Release(operand, index);
     step.result = results_[index].place.emplace(PlaceForResult(index));
+    step.past_cache = step.result.buffer < 0 && results_[index].last_read < 0 &&
+                      GoesPastCache(k_.out[results_[index].output], k_.in);
+    past_cache_ |= step.past_cache;
   }
 
   Place PlaceOf(const Operand& operand) {
@@ -219,7 +225,7 @@ class Schedule {
     }
     for (const Step& step : steps_) {
       step.loop(at(step.operands[0]), at(step.operands[1]), at(step.result), count, step.repeated,
-                *step.bounds);
+                *step.bounds, step.past_cache);
     }
     for (const auto& [from, output] : copies_) {
       const Tensor& y = k_.out[output];
@@ -237,6 +243,7 @@ class Schedule {
   /// A block's length is a multiple of this, and so of the widest vector's.
   int64_t period_ = 16;
   int num_buffers_ = 0;
+  bool past_cache_ = false;
   SmallVector<int, 8> free_buffers_;
 
   std::vector<Load> loads_;

@@ -31,7 +31,7 @@ def test_on_each_simd_target(target):
     probe = "import plait; plait._core.simd_target()"
     if "PLAIT_SIMD must be one of" in python("-c", probe, PLAIT_SIMD=target).stderr:
         pytest.skip(f"this processor has no {target}")
-    names = ["table", "elementwise", "fused", "softmax", "random", "random_shapes"]
+    names = ["table", "elementwise", "fused", "softmax", "random", "random_shapes", "stores"]
     files = [HERE / f"test_{name}.py" for name in names]
     files.append(HERE.parent / "symbolic" / "test_random_graphs.py")
     run = python("-m", "pytest", "-qq", "-p", "no:cacheprovider", *files, PLAIT_SIMD=target)
