@@ -1,15 +1,12 @@
 #include "operator/cpu/matmul.h"
 
-#include <cblas.h>
-
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <type_traits>
-#include <utility>
 
 #include "base/parallel.h"
 #include "operator/clamp.h"
+#include "operator/cpu/blas.h"
 #include "operator/cpu/dot_kernel.h"
 #include "operator/cpu/grid.h"
 #include "operator/cpu/micro_kernel.h"
@@ -48,15 +45,6 @@ struct Tile {
   Rows<T> c;
   Epilogue<T> epilogue;
 };
-
-/// The routine for `T`. Plait's threads share the work, so OpenBLAS must start none.
-template <typename T, typename ForFloat, typename ForDouble>
-auto Routine(ForFloat for_float, ForDouble for_double) {
-  [[maybe_unused]] static const bool single_threaded = (openblas_set_num_threads(1), true);
-  return std::get<std::is_same_v<T, double>>(std::pair(for_float, for_double));
-}
-
-CBLAS_TRANSPOSE Order(bool transposed) { return transposed ? CblasTrans : CblasNoTrans; }
 
 /// Runs a routine that can only overwrite `c` or add to it, as its argument says, with the
 /// epilogue.

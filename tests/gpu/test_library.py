@@ -11,6 +11,8 @@ from support.gpus import IS_EMULATED, LIBRARY, needs_emulator
 
 #: These may run on the host. Only LAPACK routines, box matching and proposals may join them.
 HOST_OPERATORS = {"Custom"}
+HOST_OPERATORS |= {f"_linalg_{name}" for name in ["potrf", "potri", "gelqf", "syevd", "trsm"]}
+HOST_OPERATORS |= {"_linalg_inverse", "_linalg_det", "_linalg_slogdet", "_cofactors"}
 
 needs_library = pytest.mark.skipif(not LIBRARY.exists(), reason=f"there is no {LIBRARY}")
 
