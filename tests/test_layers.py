@@ -58,5 +58,6 @@ def test_only_the_gpu_library_includes_cuda():
     found = [pair for folder in [*MAY_USE, "python"] for pair in includes(folder)]
     users = {path for path, header in found if needs_cuda(header)}
     assert users
-    switches = {Path("operator/for_each.h"), Path("operator/registry.h")}  # On PLAIT_GPU_SIDE.
+    # These switch on PLAIT_GPU_SIDE.
+    switches = {Path("operator", name) for name in ["for_each.h", "registry.h", "random/sample.h"]}
     assert {path for path in users if not is_for_gpu(path)} == switches

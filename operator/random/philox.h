@@ -42,6 +42,17 @@ PLAIT_HOST_DEVICE constexpr PhiloxBlock RandomBlock(RandomKey key, uint64_t inde
                 LowWord(key.seed), HighWord(key.seed));
 }
 
+/// A call's key, in a form that the body of a loop can carry to any device.
+class CallKey {
+ public:
+  explicit CallKey(const KernelCall& k) : key_(k.random), stored_(k.stored_random) {}
+  PLAIT_HOST_DEVICE RandomKey operator*() const { return stored_ != nullptr ? *stored_ : key_; }
+
+ private:
+  RandomKey key_;
+  const RandomKey* stored_;
+};
+
 /// How many words make one uniform `T`.
 template <typename T>
 constexpr int kWordsIn = sizeof(T) / sizeof(uint32_t);

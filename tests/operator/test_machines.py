@@ -59,6 +59,9 @@ mx.random.seed(1)
 noise = mx.nd.random.normal(shape=(1000, 1001))
 sums = [mx.nd.sum(mx.nd.Dropout(noise, mode="always"), axis) for axis in (None, 0, 1)]
 show("noise", [x.asnumpy() for x in [noise, *sums]])
+rates = mx.nd.abs(noise[:100])
+draws = [mx.random.gamma(rates, rates), mx.random.poisson(rates * 20), mx.random.shuffle(noise)]
+show("draws", [x.asnumpy() for x in [*draws, mx.random.multinomial(rates, 300)]])
 """
 
 

@@ -19,6 +19,6 @@ def public_names(module, operators):
 
 def test_the_public_names_are_the_listed_ones():
     operators = {re.sub("^_(contrib|image|linalg)_", "", n) for n in mx._core.operator_names()}
-    operators -= {"normal", "uniform"}  # `random` has functions of these names too.
+    operators -= {"gamma", "normal", "shuffle", "uniform"}  # `random` has these names too.
     listed = Path(__file__).with_name("public_names.txt").read_text().split()
     assert sorted(public_names(mx, operators)) == listed

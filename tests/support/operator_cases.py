@@ -100,7 +100,7 @@ class Case:
         rng = self.rng("inputs")
         values = [np.asarray(x.draw(rng)) for x in self.inputs]
         if np.issubdtype(dtype, np.integer):
-            values = [np.ceil(x).astype(np.int64) for x in values]
+            values = [np.ceil(np.nan_to_num(x, posinf=0)).astype(np.int64) for x in values]
         wide = np.promote_types(dtype, np.float32)
         dtypes = [wide if isinstance(x, Wide) else dtype for x in self.inputs]
         return [np.asarray(x).astype(own) for x, own in zip(values, dtypes, strict=True)]

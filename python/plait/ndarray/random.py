@@ -1,46 +1,130 @@
-"""Random arrays. Each function takes its shape and dtype from `out` where that is given."""
+"""Random arrays. Each function takes its shape and dtype from `out` where that is given.
+
+A distribution's parameters are numbers, or arrays of one shape. With arrays, `shape` is drawn for
+each of their elements, and the result lies on their device.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
+from .._distributions import are_arrays, like_functions
 from .._dtype import DTypeLike
 from .._operators import operator_named
-from ..base import MXNetError
 from ..context import Context
-from ._call import call
+from ._call import call, make_function
 from ._functions import ShapeLike, empty
 from .ndarray import NDArray
 
-__all__ = ["normal", "randint", "randn", "uniform"]
+__all__ = [
+    "exponential",
+    "gamma",
+    "generalized_negative_binomial",
+    "multinomial",
+    "negative_binomial",
+    "normal",
+    "poisson",
+    "randint",
+    "randn",
+    "shuffle",
+    "uniform",
+]
+
+_likes = like_functions(globals(), make_function)
+__getattr__ = _likes.get
+__dir__ = _likes.dir
+__all__ += _likes.names
 
 
 def uniform(
-    low: float = 0,
-    high: float = 1,
+    low: float | NDArray = 0,
+    high: float | NDArray = 1,
     shape: ShapeLike | None = None,
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
-    *,
-    name: str | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Draws evenly from [low, high)."""
-    return _draw("_random_uniform", shape, dtype, ctx, out, low=low, high=high)
+    return _draw("uniform", shape, dtype, ctx, out, kwargs, low=low, high=high)
 
 
 def normal(
-    loc: float = 0,
-    scale: float = 1,
+    loc: float | NDArray = 0,
+    scale: float | NDArray = 1,
     shape: ShapeLike | None = None,
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
-    *,
-    name: str | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Draws from the normal distribution of mean `loc` and standard deviation `scale`."""
-    return _draw("_random_normal", shape, dtype, ctx, out, loc=loc, scale=scale)
+    return _draw("normal", shape, dtype, ctx, out, kwargs, loc=loc, scale=scale)
+
+
+def gamma(
+    alpha: float | NDArray = 1,
+    beta: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Draws from the gamma distribution of shape `alpha` and scale `beta`."""
+    return _draw("gamma", shape, dtype, ctx, out, kwargs, alpha=alpha, beta=beta)
+
+
+def exponential(
+    scale: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Draws from the exponential distribution of mean `scale`."""
+    return _draw("exponential", shape, dtype, ctx, out, kwargs, lam=1 / scale)
+
+
+def poisson(
+    lam: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Draws counts from the Poisson distribution of mean `lam`."""
+    return _draw("poisson", shape, dtype, ctx, out, kwargs, lam=lam)
+
+
+def negative_binomial(
+    k: float | NDArray = 1,
+    p: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Draws the number of failures before success number `k`, in trials of chance `p`."""
+    return _draw("negative_binomial", shape, dtype, ctx, out, kwargs, k=k, p=p)
+
+
+def generalized_negative_binomial(
+    mu: float | NDArray = 1,
+    alpha: float | NDArray = 1,
+    shape: ShapeLike | None = None,
+    dtype: DTypeLike = None,
+    ctx: Context | None = None,
+    out: NDArray | None = None,
+    **kwargs: Any,
+) -> NDArray:
+    """Draws negative binomial counts of mean `mu` and variance `mu + alpha * mu**2`."""
+    return _draw(
+        "generalized_negative_binomial", shape, dtype, ctx, out, kwargs, mu=mu, alpha=alpha
+    )
 
 
 def randn(*shape: int, **kwargs: Any) -> NDArray:
@@ -55,12 +139,35 @@ def randint(
     dtype: DTypeLike = None,
     ctx: Context | None = None,
     out: NDArray | None = None,
-    *,
-    name: str | None = None,
+    **kwargs: Any,
 ) -> NDArray:
     """Draws whole numbers evenly from [low, high). They are int32 by default."""
+    if isinstance(low, NDArray) or isinstance(high, NDArray):
+        raise TypeError("[_random_randint] low and high must be numbers, not arrays")
     dtype = "int32" if dtype is None and out is None else dtype
-    return _draw("_random_randint", shape, dtype, ctx, out, low=low, high=high)
+    return _draw("randint", shape, dtype, ctx, out, kwargs, low=low, high=high)
+
+
+def multinomial(
+    data: NDArray,
+    shape: ShapeLike | None = None,
+    get_prob: bool = False,
+    out: NDArray | list[NDArray] | None = None,
+    dtype: DTypeLike = "int32",
+    **kwargs: Any,
+) -> Any:
+    """Draws classes, by the chances along the last axis of `data`.
+
+    With `get_prob`, also gives the logarithm of each drawn class's chance, which has a gradient.
+    """
+    kwargs |= {"shape": shape, "get_prob": get_prob, "dtype": dtype, "out": out}
+    return call(operator_named("_sample_multinomial"), (data,), kwargs)
+
+
+def shuffle(data: NDArray, **kwargs: Any) -> NDArray:
+    """A copy of `data` with the slices along its first axis in a random order."""
+    result: NDArray = call(operator_named("_shuffle"), (data,), kwargs)
+    return result
 
 
 def _draw(
@@ -69,12 +176,15 @@ def _draw(
     dtype: DTypeLike,
     ctx: Context | None,
     out: NDArray | None,
-    **parameters: float,
+    kwargs: dict[str, Any],
+    **parameters: Any,
 ) -> NDArray:
-    for key, value in parameters.items():
-        if isinstance(value, NDArray):
-            raise MXNetError(f"[{name}] {key} must be a number; an array is not supported")
-    if out is None:
-        out, shape = empty(1 if shape is None else shape, ctx, dtype), None
-    call(operator_named(name), (), {"shape": shape, "dtype": dtype, "out": out, **parameters})
-    return out
+    if are_arrays(parameters, NDArray):
+        name, inputs = f"_sample_{name}", tuple(parameters.values())
+    else:
+        name, inputs, kwargs = f"_random_{name}", (), kwargs | parameters
+        if out is None:  # In an attribute, an extent of 0 would stand for an unknown one.
+            out, shape = empty(1 if shape is None else shape, ctx, dtype), None
+    kwargs |= {"shape": shape, "dtype": dtype, "out": out}
+    result: NDArray = call(operator_named(name), inputs, kwargs)
+    return result

@@ -1,4 +1,4 @@
-"""Random operators, in the settings that leave nothing to chance. See test_random.py too."""
+"""Dropout, in the settings that leave nothing to chance. See test_random.py too."""
 
 import numpy as np
 
@@ -6,16 +6,7 @@ from support.operator_cases import Case
 
 SHAPE = (3, 7)
 
-
-def constant(op, value, dtype, **attrs):
-    attrs["shape"] = SHAPE
-    return Case(op, [], lambda: np.full(SHAPE, value), attrs, out_dtype=lambda _: dtype)
-
-
 CASES = [
-    constant("_random_uniform", 2, "float32", low=2, high=2),
-    constant("_random_normal", -3, "float32", loc=-3, scale=1e-30),
-    constant("_random_randint", -5, "int32", low=-5, high=-4),
     Case("Dropout", [SHAPE], lambda x: x),
     Case("Dropout", [SHAPE], lambda x: x, {"axes": (1,)}),
     Case("Dropout", [SHAPE], lambda x: x, {"p": 0}, train=True),
