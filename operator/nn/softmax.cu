@@ -1,52 +1,40 @@
 #include <limits>
 
 #include "operator/nn/cuda/softmax.h"
-#include "operator/nn/team.cuh"
+#include "operator/nn/lines.cuh"
 #include "operator/primitives.h"
 #include "operator/scalar_math.h"
 
 namespace plait::cuda {
 namespace {
 
-/// Calls `body(offset)` for this thread's share of one distribution.
-template <typename Body>
-__device__ void ShareLine(const Team& team, op::AxisSplit shape, int64_t line, Body body) {
-  const int64_t start = line / shape.inner * shape.length * shape.inner + line % shape.inner;
-  team.Share(shape.length, [&](int64_t i) { body(start + i * shape.inner); });
-}
-
-// Where distributions lie side by side, a thread for each keeps neighbours on neighbouring
-// addresses. That pays once there are enough of them to fill the GPU.
-template <typename Body>
-void ForEachLine(Stream& stream, op::AxisSplit shape, const Body& body) {
-  constexpr int64_t kEnoughLines = 16384;
-  const int64_t lines = shape.outer * shape.inner;
-  const bool one_each = shape.inner > 1 && lines >= kEnoughLines;
-  ForEachTeam(stream, lines, one_each ? 1 : TeamWidth(shape.length), body);
-}
-
 template <typename T>
 void Forward(Stream& stream, const op::Softmax& how, const T* x, T* y) {
   using Real = Widened<T>;
-  const auto scale = static_cast<Real>(how.scale);
+  const auto scale = static_cast<Real>(std::abs(how.scale));
+  const Real sign = how.scale < 0 ? -1 : 1;
   ForEachLine(stream, how.shape, [=] __device__(const Team& team, int64_t line) {
     constexpr Real kMasked = -std::numeric_limits<Real>::infinity();
+    const auto each_score = [&](auto body) {
+      ShareLine(team, how.shape, line, [&](int64_t at, int64_t i) {
+        body(at, i < how.Kept(line) ? Convert<Real>(x[at]) * sign : Real(kMasked));
+      });
+    };
     Real largest = kMasked;
-    ShareLine(team, how.shape, line,
-              [&](int64_t at) { largest = op::Max(largest, Convert<Real>(x[at])); });
+    each_score([&](int64_t, Real score) { largest = op::Max(largest, score); });
     largest = team.Reduce(largest, [](Real a, Real b) { return op::Max(a, b); });
     const Real shift = largest == kMasked ? 0 : largest;
-    const auto shifted = [&](int64_t at) { return (Convert<Real>(x[at]) - shift) * scale; };
 
     Real total = 0;
-    ShareLine(team, how.shape, line, [&](int64_t at) { total += std::exp(shifted(at)); });
+    each_score([&](int64_t, Real score) { total += std::exp((score - shift) * scale); });
     // The largest value contributes 1, so only a wholly masked line has less.
     total = op::Max(team.Sum(total), Real(1));
 
     const Real log_total = std::log(total);
     const Real factor = 1 / total;
-    ShareLine(team, how.shape, line, [&](int64_t at) {
-      y[at] = Convert<T>(how.log ? shifted(at) - log_total : std::exp(shifted(at)) * factor);
+    each_score([&](int64_t at, Real score) {
+      const Real shifted = (score - shift) * scale;
+      y[at] = Convert<T>(how.log ? shifted - log_total : std::exp(shifted) * factor);
     });
   });
 }
@@ -57,11 +45,11 @@ void Backward(Stream& stream, const op::Softmax& how, const T* dy, const T* y, T
   const auto scale = static_cast<Real>(how.scale);
   ForEachLine(stream, how.shape, [=] __device__(const Team& team, int64_t line) {
     Real total = 0;
-    ShareLine(team, how.shape, line, [&](int64_t at) {
+    ShareLine(team, how.shape, line, [&](int64_t at, int64_t) {
       total += Convert<Real>(dy[at]) * (how.log ? 1 : Convert<Real>(y[at]));
     });
     total = team.Sum(total);
-    ShareLine(team, how.shape, line, [&](int64_t at) {
+    ShareLine(team, how.shape, line, [&](int64_t at, int64_t) {
       const auto grad = Convert<Real>(dy[at]);
       const auto result = Convert<Real>(y[at]);
       dx[at] =

@@ -2,66 +2,40 @@
 
 #include <limits>
 
-#include "base/parallel.h"
 #include "operator/cpu/simd.h"
 
 #define HWY_TARGET_INCLUDE "operator/nn/softmax_loops.cc"
 #include <hwy/foreach_target.h>
 
-#include "operator/cpu/vec.h"
+#include "operator/cpu/lines.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace plait::op::HWY_NAMESPACE {
 namespace {
 
-// The formulas below run over a line of vectors, which is one of these two. `ForEach` calls
-// `body(offset, count)` for each vector. `Sum` and `Max` finish a lane-wise reduction.
+// An exponential is the work of several light elements.
+constexpr int64_t kWork = 4;
 
-// One contiguous distribution, whose values share the lanes.
 template <typename T>
-struct Row {
-  template <typename Body>
-  HWY_INLINE void ForEach(Body body) const {
-    ForEachVector<T>(length, [&](int64_t i, int64_t count) HWY_ATTR { body(start + i, count); });
-  }
-  HWY_INLINE static Vec<T> Sum(Vec<T> x) { return SumOfLanes(x); }
-  HWY_INLINE static Vec<T> Max(Vec<T> x) { return hn::MaxOfLanes(typename Vec<T>::Tag(), x.raw); }
+constexpr T kMasked = -std::numeric_limits<T>::infinity();
 
-  int64_t start;
-  int64_t length;
-};
-
-// `count` distributions side by side, one in each lane.
+/// Copies the scores with the scale's sign, and masks those beyond their line's length.
 template <typename T>
-struct Columns {
-  template <typename Body>
-  [[gnu::flatten]] void ForEach(Body body) const {
-    for (int64_t i = 0; i < length; ++i) body(start + i * stride, count);
-  }
-  HWY_INLINE static Vec<T> Sum(Vec<T> x) { return x; }
-  HWY_INLINE static Vec<T> Max(Vec<T> x) { return x; }
+void Prepare(Row<T> row, const Softmax& how, const T* x, T* y) {
+  const int64_t kept = how.Kept(row.number);
+  const Vec<T> sign = T(how.scale < 0 ? -1 : 1);
+  std::fill(y + row.start + kept, y + row.start + row.length, kMasked<T>);
+  row.length = kept;
+  row.ForEach([&](int64_t at, int64_t n, int64_t)
+                  HWY_ATTR { (Vec<T>::Load(x + at, n) * sign).Store(y + at, n); });
+}
 
-  int64_t start;
-  int64_t length;
-  int64_t stride;
-  int64_t count;
-};
-
-template <typename T, typename Body>
-void ForEachLine(AxisSplit shape, Body body) {
-  constexpr int64_t kLanes = Vec<T>::kLanes;
-  const int64_t strips = CeilDiv(shape.inner, kLanes);
-  // An exponential is the work of several light elements.
-  const int64_t grain = GrainFor(4 * shape.length * std::min(shape.inner, kLanes));
-  ParallelFor(shape.outer * strips, grain, [&](int64_t first, int64_t last) HWY_ATTR {
-    for (int64_t i = first; i < last; ++i) {
-      if (shape.inner == 1) {
-        body(Row<T>{i * shape.length, shape.length});
-      } else {
-        const int64_t column = i % strips * kLanes;
-        body(Columns<T>{i / strips * shape.length * shape.inner + column, shape.length, shape.inner,
-                        std::min(kLanes, shape.inner - column)});
-      }
+template <typename T>
+void Prepare(Columns<T> columns, const Softmax& how, const T* x, T* y) {
+  const T sign = how.scale < 0 ? -1 : 1;
+  columns.ForEach([&](int64_t at, int64_t n, int64_t i) {
+    for (int64_t lane = 0; lane < n; ++lane) {
+      y[at + lane] = i < how.Kept(columns.number + lane) ? x[at + lane] * sign : kMasked<T>;
     }
   });
 }
@@ -69,18 +43,18 @@ void ForEachLine(AxisSplit shape, Body body) {
 template <typename T, typename Line>
 void ForwardLine(Line line, bool log, T scale, const T* x, T* y) {
   using V = Vec<T>;
-  constexpr T kMasked = -std::numeric_limits<T>::infinity();
 
   // A NaN may be missed here: it reaches every result through the total.
-  V largest = kMasked;
-  line.ForEach([&](int64_t at, int64_t n)
-                   HWY_ATTR { largest = hn::Max(largest.raw, V::Load(x + at, n, kMasked).raw); });
+  V largest = kMasked<T>;
+  line.ForEach([&](int64_t at, int64_t n, int64_t) HWY_ATTR {
+    largest = hn::Max(largest.raw, V::Load(x + at, n, kMasked<T>).raw);
+  });
   largest = Line::Max(largest);
-  const V shift = Select(largest == kMasked, V(0), largest);
+  const V shift = Select(largest == kMasked<T>, V(0), largest);
 
   V total = T(0);
-  line.ForEach([&](int64_t at, int64_t n) HWY_ATTR {
-    const V shifted = (V::Load(x + at, n, kMasked) - shift) * scale;
+  line.ForEach([&](int64_t at, int64_t n, int64_t) HWY_ATTR {
+    const V shifted = (V::Load(x + at, n, kMasked<T>) - shift) * scale;
     const V power = Exp(shifted);
     total += power;
     (log ? shifted : power).Store(y + at, n);
@@ -90,7 +64,7 @@ void ForwardLine(Line line, bool log, T scale, const T* x, T* y) {
 
   const V factor = log ? V(1) : V(1) / total;
   const V offset = log ? -Log(total) : V(0);
-  line.ForEach([&](int64_t at, int64_t n)
+  line.ForEach([&](int64_t at, int64_t n, int64_t)
                    HWY_ATTR { MulAdd(V::Load(y + at, n), factor, offset).Store(y + at, n); });
 }
 
@@ -98,11 +72,11 @@ template <typename T, typename Line>
 void BackwardLine(Line line, bool log, T scale, const T* dy, const T* y, T* dx) {
   using V = Vec<T>;
   V total = T(0);
-  line.ForEach([&](int64_t at, int64_t n) HWY_ATTR {
+  line.ForEach([&](int64_t at, int64_t n, int64_t) HWY_ATTR {
     total += log ? V::Load(dy + at, n) : V::Load(dy + at, n) * V::Load(y + at, n);
   });
   total = Line::Sum(total);
-  line.ForEach([&](int64_t at, int64_t n) HWY_ATTR {
+  line.ForEach([&](int64_t at, int64_t n, int64_t) HWY_ATTR {
     const V gradient = V::Load(dy + at, n);
     const V result = V::Load(y + at, n);
     ((log ? gradient - Exp(result) * total : (gradient - total) * result) * scale)
@@ -112,14 +86,16 @@ void BackwardLine(Line line, bool log, T scale, const T* dy, const T* y, T* dx) 
 
 template <typename T>
 void SoftmaxForward(const Softmax& how, const T* x, T* y) {
-  ForEachLine<T>(how.shape, [&](auto line) HWY_ATTR {
-    ForwardLine(line, how.log, static_cast<T>(how.scale), x, y);
+  const bool prepares = how.scale < 0 || how.lengths != nullptr;
+  Lines<T>(how.shape).ForEachInParallel(kWork, [&](auto line) HWY_ATTR {
+    if (prepares) Prepare(line, how, x, y);
+    ForwardLine(line, how.log, static_cast<T>(std::abs(how.scale)), prepares ? y : x, y);
   });
 }
 
 template <typename T>
 void SoftmaxBackward(const Softmax& how, const T* dy, const T* y, T* dx) {
-  ForEachLine<T>(how.shape, [&](auto line) HWY_ATTR {
+  Lines<T>(how.shape).ForEachInParallel(kWork, [&](auto line) HWY_ATTR {
     BackwardLine(line, how.log, static_cast<T>(how.scale), dy, y, dx);
   });
 }

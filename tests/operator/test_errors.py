@@ -55,7 +55,7 @@ MISTAKES = [  # operator, input shapes, attributes, part of the message
     ("softmax", [CUBE], {"axis": 3}, "axis 3 is out of range"),
     ("softmax", [CUBE], {"temperature": 0}, "must be positive and finite, got 0"),
     ("softmax", [CUBE], {"dtype": "int32"}, "got int32"),
-    ("softmax", [CUBE, (2, 3)], {"use_length": True}, "use_length=True is not supported"),
+    ("softmax", [CUBE, (2, 4)], {"use_length": True}, "'length' must have shape (2, 3)"),
     ("SoftmaxOutput", [(2, 3), (3,)], {}, "(2,) for class numbers or (2, 3) for probabilities"),
     ("SoftmaxOutput", [(2,), (2,)], {"multi_output": True}, "rank 2 or more, got 1"),
     ("SoftmaxOutput", [(2, 3), (2,)], {"smooth_alpha": 2}, "from 0 to 1, got 2"),

@@ -12,6 +12,7 @@
 namespace plait::cuda {
 namespace {
 
+using op::SoftmaxKind;
 using op::SoftmaxOutputParams;
 using op::SoftmaxParams;
 
@@ -21,10 +22,10 @@ Tensor Converted(const KernelCall& k, const Tensor& x, DType dtype) {
   return copy;
 }
 
-template <bool kLog>
+template <SoftmaxKind kKind>
 void SoftmaxGpu(const SoftmaxParams& p, const KernelCall& k) {
   const Tensor& y = k.out[0];
-  const op::Softmax how{op::SplitAt(y.shape, p.axis), kLog, p.scale()};
+  const op::Softmax how = p.ForCall(k, kKind);
   if (k.in[0].dtype == y.dtype) return SoftmaxForward(k, how, k.in[0], y);
   const Tensor scores = Converted(k, k.in[0], ComputeType(y.dtype));
   SoftmaxForward(k, how, scores, scores);
@@ -46,9 +47,9 @@ bool BackwardWithCudnn(const KernelCall& k, const op::Softmax& how, const Tensor
   });
 }
 
-template <bool kLog>
+template <SoftmaxKind kKind>
 void SoftmaxGradGpu(const SoftmaxParams& p, const KernelCall& k) {
-  const op::Softmax how{op::SplitAt(k.out[0].shape, p.axis), kLog, p.scale()};
+  const op::Softmax how = p.Over(k.out[0].shape, kKind);
   if (!BackwardWithCudnn(k, how, k.in[0], k.in[1], k.out[0])) {
     SoftmaxBackward(k, how, k.in[0], k.in[1], k.out[0]);
   }
@@ -75,10 +76,11 @@ void SoftmaxOutputGradGpu(const SoftmaxOutputParams& p, const KernelCall& k) {
   CrossEntropyGrad(k, loss, y, label.dtype == real ? label : Converted(k, label, real), k.out[0]);
 }
 
-PLAIT_GPU_KERNEL(softmax, SoftmaxParams, SoftmaxGpu<false>, kTakesHalves);
-PLAIT_GPU_KERNEL(log_softmax, SoftmaxParams, SoftmaxGpu<true>, kTakesHalves);
-PLAIT_GPU_KERNEL(_softmax_grad, SoftmaxParams, SoftmaxGradGpu<false>, kTakesHalves);
-PLAIT_GPU_KERNEL(_log_softmax_grad, SoftmaxParams, SoftmaxGradGpu<true>, kTakesHalves);
+PLAIT_GPU_KERNEL(softmax, SoftmaxParams, SoftmaxGpu<SoftmaxKind::kMax>, kTakesHalves);
+PLAIT_GPU_KERNEL(log_softmax, SoftmaxParams, SoftmaxGpu<SoftmaxKind::kLog>, kTakesHalves);
+PLAIT_GPU_KERNEL(softmin, SoftmaxParams, SoftmaxGpu<SoftmaxKind::kMin>, kTakesHalves);
+PLAIT_GPU_KERNEL(_softmax_grad, SoftmaxParams, SoftmaxGradGpu<SoftmaxKind::kMax>, kTakesHalves);
+PLAIT_GPU_KERNEL(_log_softmax_grad, SoftmaxParams, SoftmaxGradGpu<SoftmaxKind::kLog>, kTakesHalves);
 PLAIT_GPU_KERNEL(SoftmaxOutput, SoftmaxOutputParams, SoftmaxOutputGpu, kTakesHalves);
 PLAIT_GPU_KERNEL(_softmax_output_grad, SoftmaxOutputParams, SoftmaxOutputGradGpu, kTakesHalves);
 

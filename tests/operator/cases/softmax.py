@@ -12,7 +12,7 @@ def softmax(op, shape, unlike_mxnet="", **attrs):
     axis = attrs.get("axis", -1)
 
     def reference(x):
-        y = log_softmax(x / attrs.get("temperature", 1), axis)
+        y = log_softmax((-x if op == "softmin" else x) / attrs.get("temperature", 1), axis)
         return y if op == "log_softmax" else np.exp(y)
 
     return Case(
@@ -24,6 +24,23 @@ def softmax(op, shape, unlike_mxnet="", **attrs):
         empty=None if axis else [],
         unlike_mxnet=unlike_mxnet,
     )
+
+
+def softmax_with_length(shape, axis):
+    def reference(x, length):
+        places = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+        powers = np.exp(x) * (places < np.expand_dims(length, axis))
+        return powers / np.maximum(powers.sum(axis, keepdims=True), 1e-30)
+
+    lengths = Whole(tuple(np.delete(shape, axis).tolist()), -1, shape[axis] + 2)
+    attrs = {"axis": axis, "use_length": True}
+    unlike = "MXNet's lengths must be integers"
+    return Case("softmax", [shape, lengths], reference, attrs, unlike_mxnet=unlike)
+
+
+def softmax_activation(shape, **attrs):
+    axis = 1 if attrs.get("mode") == "channel" else -1
+    return Case("SoftmaxActivation", [shape], lambda x: np.exp(log_softmax(x, axis)), attrs)
 
 
 def softmax_output(shape, label, unlike_mxnet="", **attrs):
@@ -73,6 +90,12 @@ CASES = [
     softmax_output((5, 4), (5,), smooth_alpha=0.2, grad_scale=3),
     softmax_output((2, 3, 4), (2, 4), "MXNet does not smooth", multi_output=True, smooth_alpha=0.2),
     softmax_output((300, 101), (300,)),
+    softmax_with_length((9, 21), -1),
+    softmax_with_length((3, 5, 19), 1),
+    softmax_activation((4, 3)),
+    softmax_activation((2, 3, 4, 5), mode="channel"),
+    softmax("softmin", (3, 37), temperature=2.5),
+    softmax("softmin", (2, 5, 19), axis=1),
 ]
 for op in ["softmax", "log_softmax"]:
     CASES += [
@@ -95,3 +118,25 @@ for shape, label, layout in [
         for use_ignore in [False, True]:
             attrs = {"normalization": normalization, "use_ignore": use_ignore, "ignore_label": 1}
             CASES.append(softmax_output(shape, label, **layout, **attrs))
+
+
+def vary(rng):
+    def random_shape():
+        return tuple(rng.integers(2, 7, rng.integers(2, 5)).tolist())
+
+    for op in ["softmax", "log_softmax", "softmin"]:
+        axis, temperature = int(rng.integers(-2, 2)), float(rng.choice([0.5, 1, 3]))
+        yield softmax(op, random_shape(), axis=axis, temperature=temperature)
+    yield softmax_activation(random_shape()[:2])
+    yield softmax_activation((3, *random_shape()), mode="channel")
+
+    shape = (2, *random_shape())
+    attrs = {
+        "normalization": str(rng.choice(["null", "batch", "valid"])),
+        "use_ignore": bool(rng.integers(2)),
+        "ignore_label": int(rng.integers(2)),
+        "grad_scale": float(rng.choice([0.5, 1, 3])),
+    }
+    yield softmax_output(shape, (2, *shape[2:]), multi_output=True, **attrs)
+    yield softmax_output(shape, shape[:-1], preserve_shape=True, **attrs)
+    yield softmax_output(shape[1:3], shape[1:2], smooth_alpha=0.125, **attrs)
