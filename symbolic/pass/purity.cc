@@ -48,7 +48,7 @@ void Purity::UnsettleChanged(const Graph& graph) {
 
 bool Purity::IsPure(const Graph::Step& step) const {
   const Op& op = step.operation->op();
-  if (op.draws_random || op.array_kernel) return false;
+  if (step.operation->DrawsRandom(/*is_train=*/true) || op.array_kernel) return false;
   for (const Graph::ValueId id : step.inputs) {
     // An input that nothing reads is computed for this step's sake alone, perhaps with effects.
     const bool keeps_alive = usage_.readers(id).empty() && !usage_.is_outside(id);

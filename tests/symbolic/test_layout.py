@@ -5,6 +5,7 @@ import pytest
 
 import plait as mx
 from plait import nd, sym
+from support.random_graphs import compare_passes
 
 
 def test_a_fault_is_reported_in_the_users_shapes():
@@ -22,6 +23,32 @@ def test_values_whose_shapes_depend_on_data_still_convolve():
     arrays = {"x": nd.ones((3, 2, 3)), "mask": nd.array([1, 0, 1]), "w": nd.ones((2, 2, 2))}
     (y,) = net.bind(mx.cpu(), arrays).forward()
     np.testing.assert_array_equal(y.asnumpy(), np.full((2, 2, 2), 4))
+
+
+BETWEEN_CONVOLUTIONS = {
+    "InstanceNorm": {},
+    "LayerNorm": {"axis": 1},
+    "LRN": {"nsize": 3, "alpha": 1},
+    "channel_pool": {"nsize": 2, "stride": 2},
+    "Pad": {"mode": "reflect", "pad_width": (0, 0, 1, 0, 2, 1, 0, 3)},
+    "UpSampling nearest": {"scale": 2, "sample_type": "nearest"},
+    "UpSampling bilinear": {"scale": 2, "sample_type": "bilinear", "num_filter": 11},
+    "LeakyReLU elu": {"act_type": "elu", "slope": 2},
+    "LeakyReLU prelu": {"act_type": "prelu"},
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_CONVOLUTIONS)
+def test_a_layer_between_convolutions_keeps_the_channels_last(name):
+    x = sym.Convolution(
+        sym.var("x", shape=(2, 3, 7, 6), dtype="float64"), num_filter=11, kernel=(2, 2)
+    )
+    y = getattr(sym, name.split()[0])(x, name="layer", **BETWEEN_CONVOLUTIONS[name])
+    net = sym.Convolution(sym.sin(y), num_filter=2, kernel=(1, 1))
+    steps = net.simple_bind(mx.cpu(), grad_req="null").plan().steps
+    assert sum(step.operator == "transpose" and step.kind == "forward" for step in steps) == 2
+    for trains in (False, True):
+        compare_passes(net, 0, "float64", mx.cpu(), trains)
 
 
 def test_the_switch_takes_a_number(monkeypatch):

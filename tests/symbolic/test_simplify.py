@@ -155,6 +155,15 @@ def test_functions_logic_and_choices_join_a_chain(device, monkeypatch):
     assert_close(executor.forward()[0], np.where(y < 0.25, 2 * y * y, y - 0.125))
 
 
+def test_leaky_activations_join_a_chain():
+    y = sym.LeakyReLU(sym.LeakyReLU(x - 1, slope=2), sym.var("slopes"), act_type="prelu", axis=-1)
+    executor = bind(sym.LeakyReLU(y, act_type="elu"), grad_req="null")
+    executor.arg_dict["slopes"][:] = range(4)
+    assert kernels(executor) == ["_fused"]
+    below = np.expm1(np.minimum(X - 1, 0) * 2 * range(4)) / 4
+    assert_close(executor.forward()[0], np.where(X > 1, X - 1, below))
+
+
 def test_a_condition_for_whole_rows_or_of_another_dtype_stays_apart():
     square = x.reshape((-1,)).slice_axis(axis=0, begin=8, end=17).reshape((3, 3))
     by_row = sym.where(square.sum(axis=1) > 0, square + 1, square - 1)
