@@ -1,15 +1,23 @@
 #include "operator/layout.h"
 #include "operator/nn/batch_norm_cpu.h"
 #include "operator/nn/ending_params.h"
+#include "operator/nn/normalized.h"
 #include "operator/registry.h"
 
 namespace plait::op {
 namespace {
 
-enum class Form { kPlain, kFused, kFusedGrad };
+enum class Form { kPlain, kWithRelu, kSynchronized, kFused, kFusedGrad };
 
 template <Form kForm>
 struct Params : ParamsWithEnding<Params<kForm>, BatchNormFields> {
+  int ndev = 1;
+  std::string key;
+
+  Params() {
+    if (kForm == Form::kWithRelu) this->act_type = Ending::kRelu;
+  }
+
   PLAIT_PARAMS(Params) {
     const auto field = [&](const char* name, auto& value, auto usual, const char* doc) {
       this->DECLARE(manager, name, value).set_default(usual).describe(doc);
@@ -22,13 +30,18 @@ struct Params : ParamsWithEnding<Params<kForm>, BatchNormFields> {
     field("use_global_stats", p.use_global_stats, false,
           "Uses the moving statistics in training too, and leaves them as they are.");
     field("output_mean_var", p.output_mean_var, false, "Returns all three outputs.");
+    if (kForm == Form::kSynchronized) {
+      field("ndev", ndev, 1, "The number of devices; ignored.");
+      field("key", key, "", "Names the layer among the devices; ignored.");
+    }
     field("axis", p.axis, 1, "The axis of the channels.");
+    if (kForm == Form::kSynchronized) return;
     field("cudnn_off", p.cudnn_off, false, "On a GPU, does without cuDNN.");
     field("min_calib_range", p.min_calib_range, std::nullopt, "For int8; ignored.");
     field("max_calib_range", p.max_calib_range, std::nullopt, "For int8; ignored.");
     field("batch_stats_at_test", p.batch_stats_at_test, false,
           "Uses the batch's own statistics in inference too.");
-    if (kForm != Form::kPlain) this->DeclareEnding(manager);
+    if (kForm == Form::kFused || kForm == Form::kFusedGrad) this->DeclareEnding(manager);
     if (kForm == Form::kFusedGrad) {
       field("adds_grads", p.adds_grads, false, "The output's gradient comes in two parts.");
     }
@@ -91,16 +104,55 @@ Exprs BatchNormGrad(const BatchNormFields& p, Backward& b) {
   Attrs attrs = b.attrs();
   Exprs gradients;
   if (p.act_type == Ending::kNone) {
-    for (const char* key : {"adds_residual", "act_type", "a_min", "a_max"}) attrs.erase(key);
+    for (const char* key : {"adds_residual", "act_type", "a_min", "a_max", "ndev", "key"}) {
+      attrs.erase(key);
+    }
     gradients = b.Apply("_batch_norm_grad", inputs, attrs);
     gradients.push_back(b.dy());
   } else {
+    attrs.emplace("act_type", "relu");  // BatchNormWithReLU has no such attribute.
     inputs.push_back(p.adds_residual ? b.y(0) : b.x(2));
     gradients = b.Apply("_fused_batch_norm_grad", inputs, attrs);
   }
   // The moving statistics, which get none, come before the residual.
   gradients.insert(gradients.begin() + 3, 2, Expr());
   return gradients;
+}
+
+// Only the run decides whether the statistics are the batch's, so this has both answers and picks
+// one. With a gamma of 1, a gradient of ones passes back as 0 if they are, and else as `inverse`.
+Exprs BatchNormGradGrad(const BatchNormFields& p, Backward& b) {
+  const Expr dy = b.x(0), x = b.x(1), seed = b.dy(0);
+  const auto spread = [&](Expr vector) {
+    return SpreadAlong(p.axis, Call("_cast_like", {vector, SumAlong(p.axis, x)}), x);
+  };
+  Attrs unscaled = b.attrs();
+  unscaled["fix_gamma"] = FormatAttr(true);
+  const Expr probe =
+      Call("_batch_norm_grad", {Call("ones_like", {x}), x, b.x(2), b.x(3), b.x(4)}, unscaled);
+  const Expr inverse = spread(b.x(4));
+  const Expr is_moving = Call("broadcast_greater", {probe, inverse * 0.5});
+  const auto pick = [&](Expr by_moving, Expr by_batch) {
+    return Call("where", {is_moving, by_moving, by_batch});
+  };
+
+  const Attrs over = {{"axis", FormatAttr(p.axis)}, {"exclude", "True"}, {"keepdims", "True"}};
+  const Normalized batch(x, over, p.eps.As<double>());
+  const Expr passed = pick(seed * inverse, batch.PassBack(seed));
+  if (p.fix_gamma) {
+    return {passed + spread(b.dy(2)),
+            pick(Call("zeros_like", {x}), batch.DataGrad({dy, seed, {}, {}}))};
+  }
+  const Expr gamma = spread(b.x(2));
+  const Expr gamma_seed = spread(b.dy(1));
+  const Expr z = pick((x - spread(b.x(3))) * inverse, batch.z);
+  return {passed * gamma + gamma_seed * z + spread(b.dy(2)),
+          pick(gamma_seed * dy * inverse, batch.DataGrad({dy, seed, gamma_seed, gamma})),
+          Call("_cast_like", {SumAlong(p.axis, passed * dy), b.x(2)})};
+}
+
+Attrs MoveChannels(const BatchNormFields& p, int rank) {
+  return MoveAxisAttr("axis", p.axis, rank);
 }
 
 template <Form kForm>
@@ -156,12 +208,22 @@ bool AddsResidual(const BatchNormFields& p) { return p.adds_residual; }
             "Normalises each channel: gamma (data - mean) / sqrt(variance + eps) + beta. Training "
             "uses the batch's mean and biased variance, and each forward pass moves the moving "
             "statistics towards them. Inference uses the moving statistics.")
-        .ChannelsLast(
-            [](const BatchNormFields& p, int rank) { return MoveAxisAttr("axis", p.axis, rank); });
+        .ChannelsLast(MoveChannels);
+
+[[maybe_unused]] const auto batch_norm_with_relu =
+    DeclareForward<Form::kWithRelu>("_contrib_BatchNormWithReLU")
+        .Doc("BatchNorm, and then relu.")
+        .ChannelsLast(MoveChannels);
+
+[[maybe_unused]] const auto sync_batch_norm =
+    DeclareForward<Form::kSynchronized>("_contrib_SyncBatchNorm")
+        .Doc("BatchNorm. The statistics are those of this device's part of the batch alone.")
+        .ChannelsLast(MoveChannels);
 
 [[maybe_unused]] const auto batch_norm_grad =
     DeclareGrad<Form::kPlain>("_batch_norm_grad")
-        .Doc("The gradients of BatchNorm. It must run in the same mode as the forward pass.");
+        .Doc("The gradients of BatchNorm. It must run in the same mode as the forward pass.")
+        .Gradient(BatchNormGradGrad);
 
 [[maybe_unused]] const auto fused_batch_norm =
     DeclareForward<Form::kFused>("_fused_batch_norm")

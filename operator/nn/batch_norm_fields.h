@@ -14,10 +14,10 @@ struct BatchNormFields : Ending {
   bool use_global_stats;
   bool output_mean_var;
   int axis;
-  bool cudnn_off;
+  bool cudnn_off = false;
   std::optional<double> min_calib_range;
   std::optional<double> max_calib_range;
-  bool batch_stats_at_test;
+  bool batch_stats_at_test = false;
   bool adds_grads = false;
 
   bool UsesBatchStats(bool is_train) const {

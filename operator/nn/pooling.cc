@@ -6,16 +6,6 @@
 namespace plait::op {
 namespace {
 
-void CheckPooling(const PoolingParams& p) {
-  PLAIT_CHECK(p.pool_type != kLp || (p.p_value >= 1 && p.p_value <= 3),
-              "pool_type lp needs a p_value of 1, 2 or 3, got ", FormatAttr(p.p_value));
-  if (p.global_pool) return;
-  const WindowAttrs window = p.window({});
-  window.Check();
-  PLAIT_CHECK(window.count != WindowCount::kSame || p.pad == Ints(p.pad.size(), 0),
-              "pooling_convention same takes no padding, got pad ", p.pad);
-}
-
 bool NeedsValues(const PoolingParams& p) { return !IsLinear(p.pool()); }
 
 PLAIT_OP(Pooling, PoolingParams)
@@ -47,6 +37,26 @@ void InferPoolingGrad(const PoolingParams& p, Shapes& s) {
   }
 }
 
+// With S the sum over each window, a norm's gradient is x^(p-1) S'(dy / y^(p-1)), and 0 where y is.
+Exprs NormGradGrad(const PoolingParams& p, Backward& b) {
+  Attrs summing = b.attrs();
+  summing["pool_type"] = "sum";
+  const auto below_p = [&](Expr a) { return p.p_value == 2 ? a : a * a; };
+  const Expr dy = b.x(0), x = b.x(2), y = b.x(3);
+  const Expr is_zero = Call("_equal_scalar", {y}, {{"scalar", "0"}});
+  const Expr inverse = (1 - is_zero) / (y + is_zero);
+  const Expr passed = Call("Pooling", {b.dy() * below_p(x)}, summing) * below_p(inverse);
+  const Expr shares = b.dy() * Call("_pooling_grad", {dy * below_p(inverse), x}, summing);
+  return {passed, Expr(), p.p_value == 2 ? shares : shares * x * 2,
+          passed * dy * inverse * static_cast<double>(1 - *p.p_value)};
+}
+
+Exprs PoolingGradGrad(const PoolingParams& p, Backward& b) {
+  if (!NeedsValues(p)) return {Call("Pooling", {b.dy()}, b.attrs())};
+  if (p.pool_type == kLp) return NormGradGrad(p, b);
+  return {Call("_pick_by_maxima", {b.dy(), b.x(2)}, b.attrs())};
+}
+
 PLAIT_OP(_pooling_grad, PoolingParams)
     .Doc("The gradient of Pooling's input.")
     .Input("grad", "The gradient of the output.")
@@ -56,6 +66,7 @@ PLAIT_OP(_pooling_grad, PoolingParams)
     .Check(CheckPooling)
     .DTypes(kFloats)
     .InferShape(InferPoolingGrad)
+    .Gradient(PoolingGradGrad)
     .Cpu([](const PoolingParams& p, const KernelCall& k) {
       PoolImagesGrad(p.pool(), p.ShapeOver(k.in[1].shape), k.in[0],
                      NeedsValues(p) ? k.in[2] : Tensor(), NeedsValues(p) ? k.in[3] : Tensor(),

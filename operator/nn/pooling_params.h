@@ -87,4 +87,14 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
   }
 };
 
+inline void CheckPooling(const PoolingParams& p) {
+  PLAIT_CHECK(p.pool_type != kLp || (p.p_value >= 1 && p.p_value <= 3),
+              "pool_type lp needs a p_value of 1, 2 or 3, got ", FormatAttr(p.p_value));
+  if (p.global_pool) return;
+  const WindowAttrs window = p.window({});
+  window.Check();
+  PLAIT_CHECK(window.count != WindowCount::kSame || p.pad == Ints(p.pad.size(), 0),
+              "pooling_convention same takes no padding, got pad ", p.pad);
+}
+
 }  // namespace plait::op

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "operator/delegate.h"
 #include "operator/for_each_place.h"
 #include "operator/primitives.h"
 #include "operator/scalar_math.h"
@@ -134,11 +135,18 @@ void BothAxes(const KernelCall& k, int filter, Step step) {
   step(k, filter, second, between, to);
 }
 
+/// The attributes with which Pooling, which is faster, does the same: boxes that tile the image.
+std::optional<Attrs> AsPooling(int filter, const Shape& x, const Shape& y) {
+  if (filter != kBox || x[2] % y[2] != 0 || x[3] % y[3] != 0) return std::nullopt;
+  const std::string box = FormatAttr(Ints{x[2] / y[2], x[3] / y[3]});
+  return Attrs{{"pool_type", "avg"}, {"kernel", box}, {"stride", box}};
+}
+
 template <typename T, typename Params>
 void Resize(const Params& p, const KernelCall& k) {
-  const bool is_global = p.filter() == kBox && k.out[0].shape.Product(2, 4) == 1;
-  is_global ? Reduce(k, Reduction::kMean, k.in[0], k.out[0])
-            : BothAxes(k, p.filter(), ResizeAxis<T>);
+  const std::optional<Attrs> pooling = AsPooling(p.filter(), k.in[0].shape, k.out[0].shape);
+  pooling ? Delegate(k, "Pooling", *pooling, {k.in[0]}, k.out)
+          : BothAxes(k, p.filter(), ResizeAxis<T>);
 }
 
 Shape Resized(const Shape& x, int64_t height, int64_t width) {
@@ -284,7 +292,9 @@ void ShapeOfLike(const FilterParams&, Shapes& s) {
 
 template <typename T>
 void ResizeBack(const FilterParams& p, const KernelCall& k) {
-  BothAxes(k, p.filter(), ResizeAxisBack<T>);
+  const std::optional<Attrs> pooling = AsPooling(p.filter(), k.out[0].shape, k.in[0].shape);
+  pooling ? Delegate(k, "_pooling_grad", *pooling, k.in, k.out)
+          : BothAxes(k, p.filter(), ResizeAxisBack<T>);
 }
 
 PLAIT_OP(_resize_grad, FilterParams)

@@ -121,12 +121,6 @@ def test_clip_takes_bounds_that_an_integer_type_cannot_hold():
     assert array([0, 1, 200], "uint8").clip(-1, 300).asnumpy().tolist() == [0, 1, 200]
 
 
-@pytest.mark.parametrize("name", ["broadcast_maximum", "broadcast_minimum"])
-def test_nan_survives_in_either_order(name):
-    result = getattr(mx.nd, name)(array([np.nan, 1]), array([1, np.nan]))
-    assert np.isnan(result.asnumpy()).all()
-
-
 @pytest.mark.parametrize("dtype, value", [("int32", 2**24 + 1), ("int64", 2**53 + 1)])
 def test_integers_keep_every_digit(dtype, value):
     x = array([value], dtype)

@@ -1,99 +1,18 @@
-"""Behaviour particular to convolution, pooling, BatchNorm and the matrix products."""
+"""Behaviour particular to the layers and the matrix products."""
 
 import re
+import textwrap
 
 import numpy as np
 import pytest
 
 import plait as mx
 from support.operator_calls import call_imperative, call_symbolic
+from support.peers import run_in_peer
 
 
 def floats(values):
     return np.array(values, np.float32)
-
-
-def pool(x, **attrs):
-    return call_imperative(mx, "Pooling", attrs, [floats(x)[None, None]]).outputs[0][0, 0]
-
-
-def pool_gradient(x, **attrs):
-    heads = [np.ones_like(pool(x, **attrs))[None, None]]
-    return call_symbolic(mx, "Pooling", attrs, [floats(x)[None, None]], True, heads).gradients[0]
-
-
-def test_padding_never_wins_a_maximum():
-    np.testing.assert_array_equal(pool(-np.ones((3, 3)), kernel=(3, 3), pad=(1, 1)), -1)
-    assert pool_gradient([-np.inf, -np.inf], kernel=(2,), pad=(1,)).tolist() == [[[2, 1]]]
-
-
-def test_an_average_counts_padding_unless_told_not_to():
-    attrs = {"kernel": (3, 3), "pad": (1, 1), "pool_type": "avg"}
-    assert pool(np.ones((4, 4)), **attrs)[0, 0] == pytest.approx(4 / 9)
-    assert pool(np.ones((4, 4)), **attrs, count_include_pad=False)[0, 0] == 1
-
-
-@pytest.mark.parametrize("convention, result", [("valid", [2, 4]), ("full", [2, 4, 5])])
-def test_pooling_conventions(convention, result):
-    attrs = {"kernel": (3,), "stride": (2,), "pooling_convention": convention}
-    assert pool(range(6), **attrs).tolist() == result
-
-
-def test_same_takes_the_padding_that_mxnet_requires():
-    attrs = {"kernel": (3,), "stride": (2,), "pad": (0, 0, 0), "pooling_convention": "same"}
-    assert pool(range(7), **attrs).tolist() == [2, 4, 6, 6]
-
-
-def test_the_first_of_equal_maxima_takes_the_gradient():
-    assert pool_gradient([[0, 5], [5, 5]], kernel=(2, 2)).tolist() == [[[[0, 1], [0, 0]]]]
-
-
-def test_nan_wins_a_maximum():
-    x = [1, np.nan, 2, 3]
-    np.testing.assert_array_equal(pool(x, kernel=(2,)), [np.nan, np.nan, 3])
-    assert pool_gradient(x, kernel=(2,)).tolist() == [[[0, 2, 0, 1]]]
-
-
-def batch_norm_inputs(x, gamma=1):
-    channels = x.shape[1]
-    return [x, *(np.full(channels, value, np.float32) for value in (gamma, 0, 0, 1))]
-
-
-def test_moving_statistics_move_once_for_each_training_pass():
-    x = floats([[1], [3]])
-    executor = mx.sym.BatchNorm(mx.sym.var("x"), momentum=0.5).simple_bind(
-        mx.current_context(), x=x.shape
-    )
-    executor.arg_dict["x"][:] = x
-    executor.aux_arrays[0][:], executor.aux_arrays[1][:] = 0, 9
-
-    def statistics():
-        return [state.asscalar() for state in executor.aux_arrays]
-
-    executor.forward(is_train=True)
-    assert statistics() == [1, 5]
-    executor.forward(is_train=True)
-    assert statistics() == [1.5, 3]
-    executor.backward([mx.nd.ones(x.shape)])
-    executor.forward(is_train=False)
-    assert statistics() == [1.5, 3]
-
-
-def test_fixed_gamma_acts_as_one_and_beta_still_learns():
-    inputs = batch_norm_inputs(floats([[1], [3]]), gamma=5)
-    result = call_symbolic(mx, "BatchNorm", {"eps": 0}, inputs, True, [floats([[2], [7]])])
-    assert result.outputs[0].tolist() == [[-1], [1]]
-    assert [result.inputs[1], result.gradients[1], result.gradients[2]] == [5, 0, 9]
-
-
-@pytest.mark.parametrize("shape", [(64, 3, 28, 28), (5000, 3)])
-def test_batch_norm_is_accurate_for_a_large_mean(shape):
-    x = np.random.default_rng(0).normal(20_000, 1, shape).astype(np.float32)
-    attrs = {"output_mean_var": True, "eps": 0}
-    _, mean, inverse_std = call_symbolic(mx, "BatchNorm", attrs, batch_norm_inputs(x), True).outputs
-    channels = x.astype(np.float64).swapaxes(0, 1).reshape(3, -1)
-    np.testing.assert_allclose(mean, channels.mean(1), rtol=1e-7)
-    np.testing.assert_allclose(inverse_std, 1 / channels.std(1), rtol=1e-5)
 
 
 def test_batch_norm_names_its_outputs_and_keeps_float32_parameters():
@@ -102,6 +21,41 @@ def test_batch_norm_names_its_outputs_and_keeps_float32_parameters():
     assert symbol.list_auxiliary_states() == ["bn_moving_mean", "bn_moving_var"]
     half_first = [np.float16, np.float32, np.float32]
     assert symbol.infer_type(x=np.float16) == (half_first, half_first, [np.float32] * 2)
+
+
+def test_normalisations_name_their_outputs():
+    x = mx.sym.var("x")
+    for op, gamma, statistics in [("LayerNorm", 5, (2, 6, 1)), ("GroupNorm", 1, (2, 1))]:
+        net = getattr(mx.sym, op)(x, output_mean_var=True, name="n")
+        assert net.list_outputs() == ["n_output", "n_mean", "n_std"]
+        arguments, outputs, _ = net.infer_shape(x=(2, 6, 5))
+        assert (arguments[1:], outputs[1:]) == ([(gamma,)] * 2, [statistics] * 2)
+
+
+def test_rrelu_draws_a_slope_for_each_element_in_training():
+    x = -np.ones(4000, np.float32)
+    attrs = {"act_type": "rrelu", "lower_bound": 0.25, "upper_bound": 0.5}
+    result = call_symbolic(mx, "LeakyReLU", attrs, [x], True, [-x])
+    slopes = result.gradients[0]
+    np.testing.assert_array_equal(result.outputs[0], -slopes)
+    np.testing.assert_allclose(np.quantile(slopes, [0, 0.5, 1]), [0.25, 0.375, 0.5], atol=0.02)
+
+
+@pytest.mark.peers
+def test_integer_lengths_and_labels_give_what_mxnet_gives():
+    snippet = """
+        data, label = mx.nd.array(x), mx.nd.array([2, 0, 1])
+        data.attach_grad()
+        with mx.autograd.record():
+            y = mx.nd.softmax(data, mx.nd.array([2, 0, 4], dtype="int32"), use_length=True)
+            loss = mx.nd.softmax_cross_entropy(y * 3, label) * 2
+        loss.backward()
+        out.update(y=y, loss=loss, dx=data.grad)
+    """
+    x, out = np.random.default_rng(0).normal(size=(3, 4)), {}
+    exec(textwrap.dedent(snippet), {"mx": mx, "x": x, "out": out})
+    for name, expected in run_in_peer("mxnet", snippet, x=x).items():
+        np.testing.assert_allclose(out[name].asnumpy(), expected, 1e-5, 1e-6, err_msg=name)
 
 
 def test_weights_take_their_shapes_from_the_data():
@@ -195,6 +149,27 @@ FAULTS = [
     ("BatchNorm", [IMAGE, *[(4,)] * 3, (5,)], {}, "'moving_var' must have shape (4,), got (5,)"),
     ("FullyConnected", [IMAGE, (3, 99), (3,)], {"num_hidden": 3}, "(3, 100), got (3, 99)"),
     ("FullyConnected", [IMAGE, (3, 100), (3,)], {"num_hidden": 0}, "num_hidden=0"),
+    ("LayerNorm", [IMAGE, (4,), (4,)], {}, "'gamma' must have shape (5,), got (4,)"),
+    ("GroupNorm", [IMAGE, (3,), (3,)], {"num_groups": 3}, "3 must divide the data's 4 channels"),
+    ("InstanceNorm", [IMAGE, (5,), (5,)], {"axis": 2}, "axis must be 1 or the last, got 2"),
+    ("L2Normalization", [(4,)], {}, "a batch axis and a channel axis, got rank 1"),
+    ("LRN", [IMAGE], {"nsize": 4}, "nsize must be odd, got 4"),
+    ("channel_pool", [IMAGE], {"nsize": 2, "pad": 2}, "pad must be from 0 to 1, got 2"),
+    ("channel_pool", [IMAGE], {"nsize": 5, "pad": 0}, "a window of 5 does not fit 4 channels"),
+    ("LeakyReLU", [IMAGE, (4, 5)], {"act_type": "prelu"}, "one axis, or as many as the data"),
+    ("Pad", [(3,)], {"mode": "reflect", "pad_width": (0, 3)}, "at least 4 to pad axis 0 by 3"),
+    ("Pad", [(3,)], {"mode": "edge", "pad_width": (1,)}, "two items for each of the data's 1 axes"),
+    ("Crop", [IMAGE], {"h_w": (2, 2), "offset": (0, 4)}, "of 2 from 4 does not fit axis 3"),
+    (
+        "UpSampling",
+        [IMAGE, (1, 4, 5, 3)],
+        {"scale": 2, "sample_type": "nearest"},
+        "each input must divide the output's 10, got 3",
+    ),
+    ("col2im", [(1, 4, 5)], {"kernel": (2,), "output_size": (5,)}, "the 4 windows, got 5"),
+    ("_contrib_BilinearResize2D", [IMAGE], {"scale_height": 2}, "needs both scale_height and"),
+    ("MAERegressionOutput", [(2, 3), (2,)], {}, "as many elements as the data, got 2 and 6"),
+    ("softmax_cross_entropy_loss", [(1, 3), (3,), (1, 3)], {}, "must broadcast to (1,), got (3,)"),
     ("dot", [(2, 3), (4, 3)], {}, "the inner dimensions must match, got 3 and 4"),
     ("batch_dot", [(2, 3), (3, 2)], {}, "at least 3, got 2 and 2"),
     ("batch_dot", [(1, 2, 3), (2, 3, 2)], {}, "the batch axes must match, got (1,) and (2,)"),

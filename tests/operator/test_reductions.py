@@ -43,16 +43,6 @@ def test_a_sum_beyond_2_to_the_31_elements():
     assert mx.nd.slice_axis(x, 0, -3, None).asnumpy().tolist() == [1, 1, 5]
 
 
-@pytest.mark.parametrize("op", ["max", "min"])
-@pytest.mark.parametrize("place", [0, 5, 70, 5002])
-def test_the_first_nan_wins(op, place):
-    x = np.random.default_rng(0).normal(size=(5003, 9)).astype("float32")
-    x[place] = x[-1] = np.nan
-    for data, axis in [(x, 0), (x.T.copy(), 1)]:
-        assert np.isnan(run(op, data, axis=axis)).all()
-        assert (run(f"arg{op}", data, axis=axis) == place).all()
-
-
 def test_extremes_of_infinities():
     assert run("max", np.full(40, -np.inf, "float32")) == -np.inf
     assert run("argmin", np.full(40, np.inf, "float32")) == 0

@@ -92,6 +92,8 @@ void FusedGradGpu(const BatchNormFields& p, const KernelCall& k) {
 PLAIT_GPU_KERNEL(_fused_batch_norm, BatchNormFields, FusedGpu, kTakesHalves | kSkipsNull);
 PLAIT_GPU_KERNEL(_fused_batch_norm_grad, BatchNormFields, FusedGradGpu, kTakesHalves | kSkipsNull);
 PLAIT_GPU_KERNEL(BatchNorm, BatchNormFields, BatchNormGpu, kTakesHalves | kSkipsNull);
+PLAIT_GPU_KERNEL(_contrib_SyncBatchNorm, BatchNormFields, BatchNormGpu, kTakesHalves | kSkipsNull);
+PLAIT_GPU_KERNEL(_contrib_BatchNormWithReLU, BatchNormFields, FusedGpu, kTakesHalves | kSkipsNull);
 PLAIT_GPU_KERNEL(_batch_norm_grad, BatchNormFields, BatchNormGradGpu, kTakesHalves | kSkipsNull);
 
 }  // namespace

@@ -173,6 +173,7 @@ CASES = [
     bilinear(IMAGES, 2),
     bilinear(IMAGES, 3),
     adaptive(IMAGES, (1, 1)),
+    adaptive(IMAGES, (5, 2), output_size=(5, 2)),
     adaptive(IMAGES, (3, 3), output_size=3),
     adaptive(IMAGES, (7, 2), output_size=(7, 2)),
     adaptive((1, 40, 50, 40), (25, 30), output_size=(25, 30)),

@@ -97,6 +97,26 @@ def pooling(data, unlike_mxnet="", **attrs):
     )
 
 
+def pooling_grad(data, **attrs):
+    """As an operator in its own right, for the poolings whose gradient needs no values."""
+    return Case(
+        "_pooling_grad",
+        [windows.pool(np.ones(data), **attrs).shape, data],
+        partial(windows.pool_grad, **attrs),
+        attrs,
+        unlike_mxnet="Plait's own",
+    )
+
+
+def pick_by_maxima(data, **attrs):
+    def reference(values, x):
+        _, wins, pixels = windows.pool_with_slopes(x, **attrs)
+        return np.sum(windows.gather(values, pixels) * wins, -1)
+
+    inputs = [data, Distinct(data)]
+    return Case("_pick_by_maxima", inputs, reference, attrs, unlike_mxnet="Plait's own")
+
+
 def channels_last(case):
     """The same row, with the channels of its images and weights moved to the last axis."""
 
@@ -181,6 +201,20 @@ def with_ending(case, op, covers=(), **ending):
 def fused_batch_norm(data, axis, train=True, fix_gamma=False, **ending):
     case = batch_norm(data, train, "Plait's own", axis=axis, fix_gamma=fix_gamma)
     return with_ending(case, "_fused_batch_norm", ["_fused_batch_norm_grad"], **ending)
+
+
+def batch_norm_form(op, data, train, **attrs):
+    """A row for an operator that is BatchNorm under another name, or with relu after it."""
+    case = batch_norm(data, train, fix_gamma=False, **attrs)
+    reference = case.reference
+    if op.endswith("ReLU"):
+        reference = with_ending(case, op, act_type="relu").reference
+    return dataclasses.replace(case, op=op, reference=reference)
+
+
+def dropout(shape, **attrs):
+    """Where it drops nothing. tests/operator/test_random.py has the rest."""
+    return Case("Dropout", [shape], lambda x: x, attrs, differentiable=False)
 
 
 def fully_connected(data, num_hidden, **attrs):
@@ -277,6 +311,8 @@ WINDOWED = [
     ),
     pooling((2, 3, 4, 5, 4), kernel=(2, 3, 2), stride=(2, 1, 2), pool_type="sum"),
     *(pooling((2, 3, 9), kernel=(3,), stride=(2,), pool_type="lp", p_value=p) for p in (1, 2, 3)),
+    pooling_grad(IMAGES, kernel=(3, 2), pad=(1, 1), pool_type="avg"),
+    pick_by_maxima(IMAGES, kernel=(3, 2), stride=(2, 1), pad=(1, 1)),
     pooling((1, 83, 4, 6), kernel=(2, 2), stride=(2, 2)),
     pooling((1, 150, 12, 11), global_pool=True, pool_type="avg"),
     pooling(IMAGES, global_pool=True),
@@ -303,6 +339,9 @@ CASES = [
     batch_norm(IMAGES, train=True, fix_gamma=False, axis=-1),
     batch_norm(IMAGES, train=True, fix_gamma=False, axis=0),
     batch_norm((9, 21), train=True, fix_gamma=False),
+    batch_norm_form("_contrib_SyncBatchNorm", IMAGES, True, key="a", ndev=1, momentum=0.5),
+    batch_norm_form("_contrib_BatchNormWithReLU", IMAGES, True),
+    batch_norm_form("_contrib_BatchNormWithReLU", IMAGES, True, use_global_stats=True),
     fused_batch_norm(IMAGES, 1, act_type="relu"),
     fused_batch_norm(IMAGES, -1, act_type="relu", fix_gamma=True),
     fused_batch_norm((9, 24), -1, act_type="clip", a_min=-0.5, a_max=1),
@@ -332,3 +371,38 @@ CASES = [
     batch_dot((2, 3, 4, 5), (2, 3, 6, 5), transpose_b=True),
     batch_dot((3, 5, 4), (3, 2, 5), transpose_a=True, transpose_b=True),
 ]
+
+
+def vary(rng):
+    def ints(low, high, count):
+        return tuple(rng.integers(low, high, count).tolist())
+
+    def flag():
+        return bool(rng.integers(2))
+
+    rank, groups = int(rng.integers(1, 4)), int(rng.integers(1, 3))
+    data, filters = (2, groups * int(rng.integers(1, 4)), *ints(5, 9, rank)), 3 * groups
+    kernel, stride = ints(2, 4, rank), ints(1, 3, rank)
+    window = {"stride": stride, "pad": ints(0, 2, rank)}
+    filtering = window | {"dilate": ints(1, 3, rank), "num_group": groups, "no_bias": flag()}
+    yield convolution(data, filters, kernel, **filtering)
+    adj = tuple(int(rng.integers(step)) for step in stride)
+    if rank == 3:
+        del filtering["dilate"]  # MXNet cannot.
+    yield deconvolution(data, filters, kernel, adj=adj, **filtering)
+
+    window["kernel"] = kernel
+    yield pooling(data, pooling_convention=str(rng.choice(["valid", "full"])), kernel=kernel)
+    yield pooling(data, **window)
+    yield pooling(data, pool_type="avg", count_include_pad=flag(), **window)
+    yield pooling(data, pool_type="sum", global_pool=flag(), **window)
+    yield pooling(data, pool_type="lp", p_value=int(rng.integers(1, 4)), **window)
+    yield fully_connected(data, filters, flatten=flag(), no_bias=flag())
+    yield dropout(data, p=0.25, axes=ints(0, 3, 1))
+    yield dropout(data, p=0, mode="always")
+
+    # In inference, or with fixed statistics: MXNet moves them in the backward pass.
+    eps, axis = float(rng.choice([1e-5, 0.5])), int(rng.integers(-1, 3))
+    yield batch_norm(data, train=True, fix_gamma=False, use_global_stats=True, eps=eps, axis=axis)
+    yield batch_norm_form("_contrib_SyncBatchNorm", data, False, key="a", eps=eps)
+    yield batch_norm_form("_contrib_BatchNormWithReLU", (2, *ints(2, 6, 3)), False, eps=eps)
