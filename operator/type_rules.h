@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "operator/inference.h"
 
 namespace plait::op {
@@ -19,5 +21,21 @@ template <typename Params>
 void TypeFromParams(const Params& p, Types& t) {
   t.SetOut(0, p.dtype);
 }
+
+/// The output has `dtype` if that is given, and else the first input's.
+inline void TypeOrThatOfInput(std::optional<DType> dtype, Types& t) {
+  dtype ? t.SetOut(0, *dtype) : t.Tie(0, 0);
+}
+
+/// The same with the attribute `dtype`, but a total of booleans is an int64.
+template <typename Params>
+void TypeOfTotal(const Params& p, Types& t) {
+  if (p.dtype) return t.SetOut(0, *p.dtype);
+  if (t.in(0) == DType::kBool) return t.SetOut(0, DType::kInt64);
+  t.SetOut(0, t.in(0));
+}
+
+/// The dtype in which to work with fractions of `dtype`'s values.
+inline DType FloatType(DType dtype) { return Contains(kFloats, dtype) ? dtype : DType::kFloat64; }
 
 }  // namespace plait::op

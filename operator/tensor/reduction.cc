@@ -1,11 +1,11 @@
 // Operators that make one value of many along some axes.
 
-#include <limits>
-
-#include "operator/axes.h"
 #include "operator/elementwise/formula.h"
 #include "operator/primitives.h"
 #include "operator/registry.h"
+#include "operator/tensor/positions.h"
+#include "operator/tensor/reduced_axes.h"
+#include "operator/type_rules.h"
 
 namespace plait::op {
 namespace {
@@ -21,43 +21,31 @@ struct ReduceParams : dmlc::Parameter<ReduceParams> {
     DMLC_DECLARE_FIELD(exclude).set_default(false).describe("Reduce the axes that are not listed.");
   }
 
-  AxisSet Reduced(int rank) const {
-    AxisSet reduced = MarkAxes(axis, rank);
-    for (bool& marked : reduced) marked = axis.empty() || marked != exclude;
-    return reduced;
-  }
+  ReducedAxes Axes() const { return ReducedAxes::Classic(axis, keepdims, exclude); }
 };
 
-template <typename Params>
-Shape ReducedShape(const Params& p, const Shape& x) {
-  if (!x.has_rank()) return x;
-  return p.keepdims ? Collapse(x, p.Reduced(x.rank())) : Remove(x, p.Reduced(x.rank()));
-}
-
-// `y` with the axes that it lost put back, so that it broadcasts to `x`.
-template <typename Params>
-Tensor Aligned(const Params& p, const Tensor& y, const Tensor& x) {
-  return {y.address, Collapse(x.shape, p.Reduced(x.shape.rank())), y.dtype};
+std::optional<Attrs> MoveReducedAxes(const ReduceParams& p, int rank) {
+  return p.Axes().Moved("axis", rank);
 }
 
 template <typename Params>
 void ExtremeShape(const Params& p, Shapes& s) {
   const Shape& x = s.in(0);
-  const AxisSet reduced = x.has_rank() ? p.Reduced(x.rank()) : AxisSet();
+  const AxisSet reduced = x.has_rank() ? p.Axes().Marked(x.rank()) : AxisSet();
   for (int axis = 0; axis < x.rank(); ++axis) {
     PLAIT_CHECK(!reduced[axis] || x[axis] != 0, "axis ", axis, " has no element to choose");
   }
-  s.SetOut(0, ReducedShape(p, x));
+  s.SetOut(0, p.Axes().Result(x));
 }
 
 OpBuilder<ReduceParams> DeclareReduction(const char* name, Reduction reduction) {
   const auto kernel = [reduction](const ReduceParams& p, const KernelCall& k) {
-    Reduce(k, reduction, k.in[0], Aligned(p, k.out[0], k.in[0]), k.req[0]);
+    Reduce(k, reduction, k.in[0], p.Axes().Aligned(k.out[0], k.in[0]), k.req[0]);
   };
   return OpBuilder<ReduceParams>(name)
       .Input("data", "An array of any shape.")
-      .DTypes(kNumbers)
-      .InferShape([](const ReduceParams& p, Shapes& s) { s.SetOut(0, ReducedShape(p, s.in(0))); })
+      .ChannelsLast(MoveReducedAxes)
+      .InferShape([](const ReduceParams& p, Shapes& s) { s.SetOut(0, p.Axes().Result(s.in(0))); })
       .Portable(kernel, kAccumulates | kTakesHalvesOnGpu);
 }
 
@@ -65,17 +53,26 @@ OpBuilder<ReduceParams> DeclareReduction(const char* name, Reduction reduction) 
 Expr Spread(Backward& b, Expr reduced) { return Call("_sum_grad", {reduced, b.x()}, b.attrs()); }
 
 // Divides by each element only where that is safe, so that zeros get their true gradient.
-Exprs ProductGrad(const ReduceParams&, Backward& b) {
+Expr ProductGrad(const ReduceParams& p, Backward& b, Expr x) {
   const Attrs zero = {{"scalar", "0"}};
-  const Expr is_zero = Call("_equal_scalar", {b.x()}, zero);
-  const Expr nonzero = b.x() + is_zero;
-  const Expr other_zeros = Spread(b, Call("sum", {is_zero}, b.attrs())) - is_zero;
-  const Expr others = Spread(b, b.dy() * Call("prod", {nonzero}, b.attrs())) / nonzero;
-  return {others * Call("_equal_scalar", {other_zeros}, zero)};
+  const auto aligned = [&](Expr reduced) { return p.Axes().Aligned(reduced, b.x()); };
+  const Expr is_zero = Call("_equal_scalar", {x}, zero);
+  const Expr nonzero = x + is_zero;
+  const Expr other_zeros = aligned(Call("sum", {is_zero}, b.attrs())) - is_zero;
+  const Expr others = aligned(b.dy() * Call("prod", {nonzero}, b.attrs())) / nonzero;
+  return others * Call("_equal_scalar", {other_zeros}, zero);
 }
 
-Exprs ExtremeGrad(const ReduceParams&, Backward& b) {
-  return {Spread(b, b.dy()) * Call("_equal", {b.x(), Spread(b, b.y())})};
+Expr IsNumber(Expr x) { return Call("_equal", {x, x}); }
+
+Exprs NanProductGrad(const ReduceParams& p, Backward& b) {
+  const Expr counts = IsNumber(b.x());
+  return {ProductGrad(p, b, Call("where", {counts, b.x(), Call("ones_like", {b.x()})})) * counts};
+}
+
+Exprs ExtremeGrad(const ReduceParams& p, Backward& b) {
+  const Expr wins = Call("broadcast_equal", {b.x(), p.Axes().Aligned(b.y(), b.x())});
+  return {p.Axes().Aligned(b.dy(), b.x()) * wins};
 }
 
 const auto kSum =
@@ -86,13 +83,26 @@ const auto kSum =
 
 const auto kMean = DeclareReduction("mean", Reduction::kMean)
                        .Doc("The mean over some axes. That of integers is truncated.")
+                       .DTypes(kNumbers)
                        .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
                          return {Call("_mean_grad", {b.dy(), b.x()}, b.attrs())};
                        });
 
 const auto kProduct = DeclareReduction("prod", Reduction::kProduct)
                           .Doc("The product over some axes.")
-                          .Gradient(ProductGrad);
+                          .Gradient([](const ReduceParams& p, Backward& b) -> Exprs {
+                            return {ProductGrad(p, b, b.x())};
+                          });
+
+const auto kNanSum = DeclareReduction("nansum", Reduction::kNanSum)
+                         .Doc("The sum over some axes, with NaN counted as 0.")
+                         .Gradient([](const ReduceParams& p, Backward& b) -> Exprs {
+                           return {p.Axes().Aligned(b.dy(), b.x()) * IsNumber(b.x())};
+                         });
+
+const auto kNanProduct = DeclareReduction("nanprod", Reduction::kNanProduct)
+                             .Doc("The product over some axes, with NaN counted as 1.")
+                             .Gradient(NanProductGrad);
 
 const auto kMax = DeclareReduction("max", Reduction::kMax)
                       .Alias("max_axis")
@@ -107,18 +117,18 @@ const auto kMin = DeclareReduction("min", Reduction::kMin)
                       .Gradient(ExtremeGrad);
 
 void SpreadShape(const ReduceParams& p, Shapes& s) {
-  s.SetIn(0, ReducedShape(p, s.in(1)));
+  s.SetIn(0, p.Axes().Result(s.in(1)));
   s.SetOut(0, s.in(1));
 }
 
 void SumGradKernel(const ReduceParams& p, const KernelCall& k) {
-  Copy(k, Strided(Aligned(p, k.in[0], k.out[0])).Broadcast(k.out[0].shape), k.out[0]);
+  Copy(k, Strided(p.Axes().Aligned(k.in[0], k.out[0])).Broadcast(k.out[0].shape), k.out[0]);
 }
 
 const Formula& kDivision = Formula::Named("Division");
 
 void MeanGradKernel(const ReduceParams& p, const KernelCall& k) {
-  const Tensor dy = Aligned(p, k.in[0], k.out[0]);
+  const Tensor dy = p.Axes().Aligned(k.in[0], k.out[0]);
   const Tensor share = k.Scratch(dy.shape, dy.dtype);
   kDivision.Map(k, dy, Scalar::Integer(k.out[0].size() / dy.size()), share);
   Copy(k, Strided(share).Broadcast(k.out[0].shape), k.out[0]);
@@ -128,6 +138,7 @@ PLAIT_OP(_sum_grad, ReduceParams)
     .Doc("Repeats each element over the axes that a sum removed.")
     .Input("data", "Has the shape of the sum.")
     .Input("like", "What was summed.", Port::kShapeOnly)
+    .ChannelsLast(MoveReducedAxes)
     .InferShape(SpreadShape)
     .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
       return {Call("sum", {b.dy()}, b.attrs())};
@@ -139,24 +150,99 @@ PLAIT_OP(_mean_grad, ReduceParams)
     .Input("data", "Has the shape of the mean.")
     .Input("like", "What was averaged.", Port::kShapeOnly)
     .DTypes(kFloats)
+    .ChannelsLast(MoveReducedAxes)
     .InferShape(SpreadShape)
     .Gradient([](const ReduceParams&, Backward& b) -> Exprs {
       return {Call("mean", {b.dy()}, b.attrs())};
     })
     .Portable(MeanGradKernel, kTakesHalvesOnGpu);
 
-struct PositionParams : dmlc::Parameter<PositionParams> {
-  std::optional<int64_t> axis;
+struct KeepAxesParams : dmlc::Parameter<KeepAxesParams> {
+  std::optional<Ints> axis;
+  bool exclude;
+  PLAIT_PARAMS(KeepAxesParams) {
+    DMLC_DECLARE_FIELD(axis).set_default({}).describe("The axes that were reduced; None for all.");
+    DMLC_DECLARE_FIELD(exclude).set_default(false).describe("The others were reduced instead.");
+  }
+};
+
+void KeepAxesShape(const KeepAxesParams& p, Shapes& s) {
+  s.SetOut(0, ReducedAxes{p.axis, /*keepdims=*/true, p.exclude}.Result(s.in(1)));
+  PLAIT_CHECK(!s.in(0).known() || !s.out(0).known() || s.in(0).size() == s.out(0).size(),
+              "the elements of shape ", s.in(0), " cannot take the shape ", s.out(0));
+}
+
+PLAIT_OP(_keep_axes, KeepAxesParams)
+    .Doc("Gives a reduction's result the axes that it lost, with extent 1.")
+    .Input("data", "Has the shape of the result.")
+    .Input("like", "What was reduced.", Port::kShapeOnly)
+    .InferShape(KeepAxesShape)
+    .InferType(TypeOfFirstInput<KeepAxesParams>)
+    .View()
+    .Gradient([](const KeepAxesParams&, Backward& b) -> Exprs {
+      return {Call("reshape_like", {b.dy(), b.x()})};
+    });
+
+struct NumpySumParams : dmlc::Parameter<NumpySumParams> {
+  std::optional<Ints> axis;
+  std::optional<DType> dtype;
   bool keepdims;
+  std::optional<Scalar> initial;
+  PLAIT_PARAMS(NumpySumParams) {
+    DMLC_DECLARE_FIELD(axis).set_default({}).describe("The axes to reduce; None for all.");
+    DMLC_DECLARE_FIELD(dtype).set_default({}).describe(
+        "The dtype that the elements are converted to; by default their own, or int64 for bool.");
+    DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keep reduced axes, with extent 1.");
+    DMLC_DECLARE_FIELD(initial).set_default({}).describe("A number that each sum starts from.");
+  }
+
+  ReducedAxes Axes() const { return {axis, keepdims}; }
+};
+
+void NumpySumKernel(const NumpySumParams& p, const KernelCall& k) {
+  const Tensor y = p.Axes().Aligned(k.out[0], k.in[0]);
+  if (p.initial) Fill(k, y, *p.initial);
+  Reduce(k, Reduction::kSum, Converted(k, k.in[0], y.dtype), y,
+         p.initial ? Req::kAdd : Req::kWrite);
+}
+
+Exprs NumpySumGrad(const NumpySumParams& p, Backward& b) {
+  const Expr dx = Call("broadcast_like", {p.Axes().Aligned(b.dy(), b.x()), b.x()});
+  return {p.dtype ? Call("_cast_like", {dx, b.x()}) : dx};
+}
+
+PLAIT_OP(_np_sum, NumpySumParams)
+    .Doc("The sum over some axes, by NumPy's rules: the result may have rank 0.")
+    .Input("a", "An array of any shape.")
+    .InferShape([](const NumpySumParams& p, Shapes& s) { s.SetOut(0, p.Axes().Result(s.in(0))); })
+    .InferType(TypeOfTotal<NumpySumParams>)
+    .Gradient(NumpySumGrad)
+    .Portable(NumpySumKernel);
+
+struct Search {
+  std::optional<int64_t> axis;
+  bool keepdims = false;
+
+  ReducedAxes Axes() const {
+    ReducedAxes axes = ReducedAxes::Classic({}, keepdims);
+    if (axis) axes.listed.emplace(1, *axis);
+    return axes;
+  }
+  AxisSplit Split(const Shape& x) const {
+    return axis ? SplitAt(x, *axis) : AxisSplit{1, x.size(), 1};
+  }
+};
+
+struct PositionParams : Search, dmlc::Parameter<PositionParams> {
   PLAIT_PARAMS(PositionParams) {
     DMLC_DECLARE_FIELD(axis).set_default({}).describe("The axis to search; None flattens first.");
     DMLC_DECLARE_FIELD(keepdims).set_default(false).describe("Keep the axis, with extent 1.");
   }
+};
 
-  AxisSet Reduced(int rank) const { return axis ? MarkAxes({*axis}, rank) : AxisSet(rank, true); }
-  AxisSplit Split(const Shape& x) const {
-    return axis ? SplitAt(x, *axis) : AxisSplit{1, x.size(), 1};
-  }
+struct ChannelParams : Search, dmlc::Parameter<ChannelParams> {
+  ChannelParams() : Search{1} {}
+  PLAIT_PARAMS(ChannelParams) {}
 };
 
 // The input's dtype, widened where it could not count far.
@@ -165,23 +251,14 @@ DType PositionType(DType x) {
   return Contains(kHalves, x) ? DType::kFloat32 : DType::kInt32;
 }
 
-int64_t LargestExactInteger(DType dtype) {
-  if (dtype == DType::kFloat32) return int64_t{1} << std::numeric_limits<float>::digits;
-  if (dtype == DType::kFloat64) return int64_t{1} << std::numeric_limits<double>::digits;
-  return dtype == DType::kInt32 ? INT32_MAX : INT64_MAX;
+void CheckSearch(const Search& p, Span<const Shape> x, Span<const DType> dtypes) {
+  CheckPositionsFit(p.Split(x[0]).length, PositionType(dtypes[0]),
+                    "Cast the input to float64 or int64");
 }
 
-void CheckPositionsFit(const PositionParams& p, Span<const Shape> x, Span<const DType> dtypes) {
-  const int64_t length = p.Split(x[0]).length;
-  const DType dtype = PositionType(dtypes[0]);
-  PLAIT_CHECK(length - 1 <= LargestExactInteger(dtype), "the result's dtype, ", dtype,
-              ", is exact up to ", LargestExactInteger(dtype), ", but there are ", length,
-              " positions. Cast the input to float64 or int64");
-}
-
-void PositionKernel(Reduction reduction, const PositionParams& p, const KernelCall& k) {
+void PositionKernel(Reduction reduction, const Search& p, const KernelCall& k) {
   const Tensor& x = k.in[0];
-  const Tensor y = Aligned(p, k.out[0], x);
+  const Tensor y = p.Axes().Aligned(k.out[0], x);
   const Tensor best = k.Scratch(y.shape, x.dtype);
   const Tensor found = k.Scratch(y.shape, DType::kInt64);
   Reduce(k, reduction, x, best);
@@ -189,24 +266,27 @@ void PositionKernel(Reduction reduction, const PositionParams& p, const KernelCa
   Store(k, found, y);
 }
 
-OpBuilder<PositionParams> DeclarePosition(const char* name, Reduction reduction) {
-  return OpBuilder<PositionParams>(name)
+template <typename Params>
+OpBuilder<Params> DeclarePosition(const char* name, Reduction reduction) {
+  return OpBuilder<Params>(name)
       .Input("data", "Gives the result its dtype, but 16-bit floats and 8-bit integers widen.")
       .DTypes(kNumbers)
-      .InferShape(ExtremeShape<PositionParams>)
-      .InferType([](const PositionParams&, Types& t) { t.SetOut(0, PositionType(t.in(0))); })
-      .CheckInputs(CheckPositionsFit)
+      .InferShape(ExtremeShape<Search>)
+      .InferType([](const Search&, Types& t) { t.SetOut(0, PositionType(t.in(0))); })
+      .CheckInputs(CheckSearch)
       .ZeroGradient()
-      .Portable(
-          [=](const PositionParams& p, const KernelCall& k) { PositionKernel(reduction, p, k); },
-          kTakesHalvesOnGpu);
+      .Portable([=](const Search& p, const KernelCall& k) { PositionKernel(reduction, p, k); },
+                kTakesHalvesOnGpu);
 }
 
-const auto kArgmax = DeclarePosition("argmax", Reduction::kMax)
+const auto kArgmax = DeclarePosition<PositionParams>("argmax", Reduction::kMax)
                          .Doc("The position of the first largest value, or of the first NaN.");
 
-const auto kArgmin = DeclarePosition("argmin", Reduction::kMin)
+const auto kArgmin = DeclarePosition<PositionParams>("argmin", Reduction::kMin)
                          .Doc("The position of the first smallest value, or of the first NaN.");
+
+const auto kArgmaxChannel =
+    DeclarePosition<ChannelParams>("argmax_channel", Reduction::kMax).Doc("argmax along axis 1.");
 
 }  // namespace
 }  // namespace plait::op

@@ -66,9 +66,10 @@ def forward(case, inputs):
 def draw_heads(case, inputs):
     """Gradients for the outputs, which every float dtype holds exactly."""
     rng = case.rng("heads")
-    dtype = case.out_dtype(inputs[0].dtype)
-    shapes = [y.shape for y in expected_outputs(case, inputs)]
-    return [np.asarray(rng.integers(-64, 64, shape) / 64).astype(dtype) for shape in shapes]
+    heads = [
+        np.asarray(rng.integers(-64, 64, y.shape) / 64) for y in expected_outputs(case, inputs)
+    ]
+    return list(map(np.ndarray.astype, heads, case.out_dtypes(inputs[0].dtype, len(heads))))
 
 
 def gradients(case, inputs, requests=None):
@@ -97,8 +98,8 @@ def test_values_match_numpy(case):
         inputs = case.draw(dtype)
         result = forward(case, inputs)
         for actual, expected in zip(result.outputs, expected_outputs(case, inputs), strict=True):
-            assert actual.dtype == case.out_dtype(dtype)
             assert_close(actual, expected, case.slack, f"the output in {dtype}")
+        assert tuple(y.dtype for y in result.outputs) == case.out_dtypes(dtype, len(result.outputs))
 
         changed = case.states(*widened(inputs)) if case.states else {}
         for i, after in enumerate(result.inputs):

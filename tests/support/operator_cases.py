@@ -72,7 +72,7 @@ class Case:
     differentiable: bool = True
     #: Whether to run in the integer dtypes too.
     integers: bool = False
-    #: Gives the output's dtype from that of the inputs.
+    #: Gives the outputs' dtype from that of the inputs, or a tuple of them if they differ.
     out_dtype: Callable = np.dtype
     #: The inputs whose first axis is made 0 to test an empty call. None stands for all.
     empty: Sequence[int] | None = None
@@ -104,6 +104,10 @@ class Case:
         wide = np.promote_types(dtype, np.float32)
         dtypes = [wide if isinstance(x, Wide) else dtype for x in self.inputs]
         return [np.asarray(x).astype(own) for x, own in zip(values, dtypes, strict=True)]
+
+    def out_dtypes(self, dtype, count):
+        dtypes = self.out_dtype(dtype)
+        return dtypes if isinstance(dtypes, tuple) else (dtypes,) * count
 
     def emptied(self):
         """The same call on an empty batch, or None if the row has no such form."""

@@ -35,6 +35,15 @@ BETWEEN_CONVOLUTIONS = {
     "UpSampling bilinear": {"scale": 2, "sample_type": "bilinear", "num_filter": 11},
     "LeakyReLU elu": {"act_type": "elu", "slope": 2},
     "LeakyReLU prelu": {"act_type": "prelu"},
+    "split": {"num_outputs": 2, "axis": 2},
+    "reverse": {"axis": (1, -1)},
+    "repeat": {"repeats": 2, "axis": 2},
+    "mean": {"axis": (0, 1, 3), "keepdims": True, "exclude": True},
+    "norm": {"axis": 3, "keepdims": True},
+    "moments": {"axes": (0, 2), "keepdims": True},
+    "cumsum": {"axis": 1},
+    "sort": {},
+    "topk": {"axis": 1, "k": 2, "ret_typ": "value"},
 }
 
 
@@ -44,7 +53,7 @@ def test_a_layer_between_convolutions_keeps_the_channels_last(name):
         sym.var("x", shape=(2, 3, 7, 6), dtype="float64"), num_filter=11, kernel=(2, 2)
     )
     y = getattr(sym, name.split()[0])(x, name="layer", **BETWEEN_CONVOLUTIONS[name])
-    net = sym.Convolution(sym.sin(y), num_filter=2, kernel=(1, 1))
+    net = sym.Convolution(sym.sin(y[0]), num_filter=2, kernel=(1, 1))
     steps = net.simple_bind(mx.cpu(), grad_req="null").plan().steps
     assert sum(step.operator == "transpose" and step.kind == "forward" for step in steps) == 2
     for trains in (False, True):
