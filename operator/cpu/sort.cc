@@ -5,21 +5,32 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <type_traits>
 #include <utility>
 
 #include "base/parallel.h"
+#include "operator/cpu/simd.h"
 #include "operator/cpu/thread_scratch.h"
 #include "operator/sort_keys.h"
 
-namespace plait::op {
+#define HWY_TARGET_INCLUDE "operator/cpu/sort.cc"
+#include <hwy/foreach_target.h>
+
+#include "operator/cpu/vec.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace plait::op::HWY_NAMESPACE {
 namespace {
 
-// The longest list for which counting beats the radix sort.
-constexpr int kShortList = 64;
 // Threads share a longer list than this, in blocks of at least this many.
 constexpr int64_t kBlock = 32768;
 constexpr int64_t kMostBlocks = 64;
+
+// `ParallelFor`, less the call for a list of one block.
+template <typename Body>
+HWY_INLINE void ForEachBlock(int64_t size, int64_t block, Body body) {
+  size <= block ? body(0, size) : ParallelFor(size, block, body);
+}
 
 template <typename Word>
 struct Entry {
@@ -43,19 +54,41 @@ class Sorter {
   }
 
  private:
+  // Vectors compare signed numbers faster.
+  using Signed = std::make_signed_t<Word>;
+  using Tag = hn::ScalableTag<Signed>;
+  static constexpr int kLanes = hn::MaxLanes(Tag());
+  // The longest list for which counting beats the radix sort.
+  static constexpr int kShortList = std::min(32 * kLanes, 256);
+
+  // An entry's place is the number of smaller keys, plus that of the equal ones before it.
   void Rank(int size) {
-    // Padding, which is smaller than nothing, makes whole vectors.
-    Word keys[kShortList];
-    const auto padded = static_cast<int>(RoundUp(size, 4));
-    for (int i = 0; i < padded; ++i) {
-      keys[i] = i < size ? entries_[i].key : std::numeric_limits<Word>::max();
+    constexpr Word kSign = Word{1} << (8 * sizeof(Word) - 1);
+    const Entry<Word>* from = entries_;
+    Entry<Word>* to = spare_;
+    Signed keys[kShortList + 2 * kLanes];
+    Signed smaller[kShortList];
+    Word ties[kShortList];
+    for (int i = 0; i < size; ++i) keys[i] = static_cast<Signed>(from[i].key ^ kSign);
+    std::fill_n(keys + size, 2 * kLanes, 0);
+
+    const Tag tag;
+    for (int i = 0; i < size; i += 2 * kLanes) {
+      const auto left = hn::LoadU(tag, keys + i);
+      const auto right = hn::LoadU(tag, keys + i + kLanes);
+      auto below_left = hn::Zero(tag);
+      auto below_right = hn::Zero(tag);
+#pragma GCC unroll 4
+      for (int j = 0; j < size; ++j) {
+        const auto other = hn::Set(tag, keys[j]);  // A true comparison is -1.
+        below_left = hn::Sub(below_left, hn::VecFromMask(tag, hn::Lt(other, left)));
+        below_right = hn::Sub(below_right, hn::VecFromMask(tag, hn::Lt(other, right)));
+      }
+      hn::StoreU(below_left, tag, smaller + i);
+      hn::StoreU(below_right, tag, smaller + i + kLanes);
+      std::fill_n(ties + i, 2 * kLanes, 0);
     }
-    uint8_t ties[kShortList] = {};
-    for (int i = 0; i < size; ++i) {
-      Word smaller = 0;
-      for (int j = 0; j < padded; ++j) smaller += keys[j] < keys[i] ? 1 : 0;
-      spare_[smaller + ties[smaller]++] = entries_[i];
-    }
+    for (int i = 0; i < size; ++i) to[smaller[i] + ties[smaller[i]]++] = from[i];
     std::swap(entries_, spare_);
   }
 
@@ -63,28 +96,44 @@ class Sorter {
   void Distribute(int64_t size, int shift) {
     const Entry<Word>* from = entries_;
     Entry<Word>* to = spare_;
-    const auto digit = [shift](Entry<Word> entry) { return entry.key >> shift & 0xff; };
     const int64_t block = std::max(kBlock, CeilDiv(size, kMostBlocks));
-    SmallVector<std::array<int64_t, 256>, 1> places(CeilDiv(size, block));
+    const int64_t blocks = CeilDiv(size, block);
+    const ThreadScratch<std::array<Word, 256>> scratch(blocks);
+    std::array<Word, 256>* places = scratch.data();
 
-    ParallelFor(size, block, [&places, from, digit, block](int64_t first, int64_t last) {
-      int64_t* counts = places[first / block].data();
-      for (int64_t i = first; i < last; ++i) ++counts[digit(from[i])];
+    ForEachBlock(size, block, [=](int64_t first, int64_t last) HWY_ATTR {
+      Count(from + first, last - first, shift, places[first / block]);
     });
     int64_t like_the_first = 0;
-    for (const auto& counts : places) like_the_first += counts[digit(from[0])];
+    for (int64_t i = 0; i < blocks; ++i) like_the_first += places[i][Digit(from[0], shift)];
     if (like_the_first == size) return;
 
-    int64_t before = 0;
-    for (int value = 0; value < 256; ++value) {
-      for (auto& counts : places) before += std::exchange(counts[value], before);
+    Word before = 0;
+    for (int digit = 0; digit < 256; ++digit) {
+      for (int64_t i = 0; i < blocks; ++i) before += std::exchange(places[i][digit], before);
     }
-    ParallelFor(size, block, [&places, from, to, digit, block](int64_t first, int64_t last) {
-      int64_t* next = places[first / block].data();
-      const auto own_digit = digit;  // No store can change a copy, so it stays in a register.
-      for (int64_t i = first; i < last; ++i) to[next[own_digit(from[i])]++] = from[i];
+    ForEachBlock(size, block, [=](int64_t first, int64_t last) HWY_ATTR {
+      Place(from + first, last - first, shift, places[first / block], to);
     });
     std::swap(entries_, spare_);
+  }
+
+  static size_t Digit(Entry<Word> entry, int shift) { return entry.key >> shift & 0xff; }
+
+  static void Count(const Entry<Word>* from, int64_t size, int shift,
+                    std::array<Word, 256>& counts) {
+    counts.fill(0);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < size; ++i) ++counts[Digit(from[i], shift)];
+  }
+
+  static void Place(const Entry<Word>* from, int64_t size, int shift, std::array<Word, 256>& next,
+                    Entry<Word>* to) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < size; ++i) {
+      const Entry<Word> entry = from[i];
+      to[next[Digit(entry, shift)]++] = entry;
+    }
   }
 
   Entry<Word>* entries_;
@@ -98,54 +147,58 @@ template <typename Bits, typename Word>
 struct Selection {
   void Run(const Bits* row, Entry<Word>* room, int64_t* positions) const {
     Sorter<Word> sorter(room, capacity, 8 * sizeof(Bits));
-    ParallelFor(capacity, kBlock, [=, key = key](int64_t first, int64_t last) {
-      const SortKeys<Bits> own_key = key;
+    ForEachBlock(capacity, kBlock, [=](int64_t first, int64_t last) HWY_ATTR {
+      const SortKeys<Bits> own_key = key;  // No store can change a copy, so the loop vectorises.
       for (int64_t i = first; i < last; ++i) room[i] = {own_key(row[i]), static_cast<Word>(i)};
     });
     sorter.Sort(capacity);
     if (capacity < length) Sift(row, sorter);
     const Entry<Word>* best = sorter.entries();
-    ParallelFor(wanted, kBlock, [=](int64_t first, int64_t last) {
+    ForEachBlock(wanted, kBlock, [=](int64_t first, int64_t last) HWY_ATTR {
       for (int64_t i = first; i < last; ++i) positions[i] = static_cast<int64_t>(best[i].position);
     });
   }
 
   void Sift(const Bits* row, Sorter<Word>& sorter) const {
-    constexpr int kBatch = 32;
     const SortKeys<Bits> own_key = key;
     auto bar = static_cast<Bits>(sorter.entries()[wanted - 1].key);
     int64_t size = wanted;
     for (int64_t first = capacity; first < length; first += kBatch) {
-      const auto count = static_cast<int>(std::min<int64_t>(kBatch, length - first));
+      const auto count = static_cast<int>(std::min(kBatch, length - first));
       Bits keys[kBatch];
       Bits passing = 0;
       for (int i = 0; i < count; ++i) {
         keys[i] = own_key(row[first + i]);
-        passing += keys[i] < bar ? 1 : 0;
+        passing |= keys[i] < bar ? 1 : 0;
       }
-      for (int i = 0; i < count && passing > 0; ++i) {
-        if (keys[i] >= bar) continue;
-        --passing;
-        sorter.entries()[size++] = {keys[i], static_cast<Word>(first + i)};
-        if (size < capacity) continue;
+      if (passing == 0) continue;
+      if (size + count > capacity) {
         sorter.Sort(std::exchange(size, wanted));
         bar = static_cast<Bits>(sorter.entries()[wanted - 1].key);
+      }
+      Entry<Word>* entries = sorter.entries();
+      for (int i = 0; i < count; ++i) {
+        entries[size] = {keys[i], static_cast<Word>(first + i)};
+        size += keys[i] < bar ? 1 : 0;
       }
     }
     sorter.Sort(size);
   }
 
+  // So many elements are held against the bar at once. Mostly none passes.
+  static constexpr int64_t kBatch = 16;
+
   SortKeys<Bits> key;
   int64_t length;
   int64_t wanted;
-  int64_t capacity = std::min(length, 2 * wanted + 8);
+  int64_t capacity = std::min(length, RoundUp(2 * wanted + kBatch, kBatch));
 };
 
 // `Word` holds a key, and a position.
 template <typename Bits, typename Word>
 void SortRowsOf(KernelMemory& memory, const Tensor& x, bool descending, const Tensor& positions) {
   const Selection<Bits, Word> selection{{x.dtype, descending}, x.shape[1], positions.shape[1]};
-  const auto run = [&](int64_t first, int64_t last, Entry<Word>* room) {
+  const auto run = [&](int64_t first, int64_t last, Entry<Word>* room) HWY_ATTR {
     for (int64_t row = first; row < last; ++row) {
       selection.Run(x.data<Bits>() + row * selection.length, room,
                     positions.data<int64_t>() + row * selection.wanted);
@@ -156,16 +209,14 @@ void SortRowsOf(KernelMemory& memory, const Tensor& x, bool descending, const Te
     const int64_t bytes = room * static_cast<int64_t>(sizeof(Entry<Word>));
     return run(0, x.shape[0], static_cast<Entry<Word>*>(memory.Scratch(bytes)));
   }
-  ParallelFor(x.shape[0], GrainFor(selection.length + 8 * selection.capacity),
-              [&](int64_t first, int64_t last) {
-                run(first, last, ThreadScratch<Entry<Word>>(room).data());
-              });
+  const int64_t grain = GrainFor(selection.length + 8 * selection.capacity);
+  ParallelFor(x.shape[0], grain, [&](int64_t first, int64_t last) HWY_ATTR {
+    run(first, last, ThreadScratch<Entry<Word>>(room).data());
+  });
 }
 
-}  // namespace
-
 void SortRows(KernelMemory& memory, const Tensor& x, bool descending, const Tensor& positions) {
-  DispatchWidth(SizeOf(x.dtype), [&](auto tag) {
+  DispatchWidth(SizeOf(x.dtype), [&](auto tag) HWY_ATTR {
     using Bits = PLAIT_TYPE(tag);
     if constexpr (sizeof(Bits) <= sizeof(uint32_t)) {
       if (x.shape[1] <= UINT32_MAX) {
@@ -176,4 +227,16 @@ void SortRows(KernelMemory& memory, const Tensor& x, bool descending, const Tens
   });
 }
 
+}  // namespace
+}  // namespace plait::op::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace plait::op {
+
+void SortRows(KernelMemory& memory, const Tensor& x, bool descending, const Tensor& positions) {
+  PLAIT_SIMD(SortRows)(memory, x, descending, positions);
+}
+
 }  // namespace plait::op
+#endif

@@ -18,6 +18,7 @@ constexpr int64_t kLongRowBytes = 1024;
 
 template <typename Word>
 void CopyTile(const std::byte* source, std::byte* target, CopyAxis columns, CopyAxis rows) {
+  if (columns.extent < kShortRow && columns.extent < rows.extent) std::swap(columns, rows);
   const bool in_runs = columns.to == 1 && columns.extent >= kShortRow;
   for (int64_t row = 0; row < rows.extent; ++row) {
     const Word* from = reinterpret_cast<const Word*>(source) + row * rows.from;
@@ -26,6 +27,8 @@ void CopyTile(const std::byte* source, std::byte* target, CopyAxis columns, Copy
       std::copy_n(from, columns.extent, to);
     } else if (in_runs && columns.from == 0) {
       std::fill_n(to, columns.extent, *from);
+    } else if (in_runs && columns.from == -1) {
+      std::reverse_copy(from + 1 - columns.extent, from + 1, to);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns.extent; ++i) to[i * columns.to] = from[i * columns.from];

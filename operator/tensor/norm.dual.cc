@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "operator/elementwise/formula.h"
 #include "operator/for_each.h"
 #include "operator/primitives.h"
@@ -54,12 +56,23 @@ void ScaledLength(const KernelCall& k, const Tensor& x, const Tensor& lengths) {
   kMultiplication.Map(k, lengths, scales, lengths);
 }
 
+// The CPU can look at a plain result, and seldom has to scale. A GPU would have to wait for it.
+void LengthOfFloat64(const KernelCall& k, const Tensor& x, const Tensor& lengths) {
+  if (k.stream == nullptr) {
+    Length(k, x, lengths);
+    const double* first = lengths.data<double>();
+    const auto is_safe = [](double length) { return length > 0x1p-400 && length < 0x1p500; };
+    if (std::all_of(first, first + lengths.size(), is_safe)) return;
+  }
+  ScaledLength(k, x, lengths);
+}
+
 void NormKernel(const NormParams& p, const KernelCall& k) {
   const Tensor x = Converted(k, k.in[0], FloatType(k.in[0].dtype));
   const Tensor y = p.Axes().Aligned(k.out[0], x);
   if (p.ord == 1) return Reduce(k, Reduction::kSumOfMagnitudes, x, y);
   const Tensor lengths = k.Scratch(y.shape, DType::kFloat64);
-  k.in[0].dtype == DType::kFloat64 ? ScaledLength(k, x, lengths) : Length(k, x, lengths);
+  k.in[0].dtype == DType::kFloat64 ? LengthOfFloat64(k, x, lengths) : Length(k, x, lengths);
   Store(k, lengths, y);
 }
 

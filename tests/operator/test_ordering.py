@@ -38,7 +38,7 @@ def first(x, k, is_ascend):
 @pytest.mark.parametrize("is_ascend", [True, False])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ties_keep_their_order_and_nan_is_largest(dtype, is_ascend):
-    for length, k in [(1, 1), (33, 33), (64, 64), (65, 65), (700, 700), (700, 1), (700, 50)]:
+    for length, k in [(1, 1), (33, 33), (256, 256), (257, 257), (700, 700), (700, 1), (700, 50)]:
         x = awkward(dtype, (2, length))
         values, positions = first(x, k, is_ascend)
         assert_array_equal(positions, stable_order(x, is_ascend)[:, :k])
