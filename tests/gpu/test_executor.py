@@ -87,6 +87,16 @@ def test_each_mode_has_its_own_graph():
     assert compare(branching_network(), both, data=(3, 2, 5, 6)) == 3 * (PASSES - 2)
 
 
+def test_an_operator_on_the_host_runs_between_replays():
+    data = mx.sym.var("data")
+    rows = mx.sym.FullyConnected(mx.sym.tanh(data), num_hidden=6, flatten=False, name="fc")
+    kept = mx.sym.contrib.box_nms(
+        mx.sym.sigmoid(rows), valid_thresh=0.5, in_format="center", out_format="center"
+    )
+    head = mx.sym.FullyConnected(mx.sym.tanh(kept), num_hidden=3, name="head")
+    assert compare(mx.sym.tanh(head), train, data=(2, 20, 4)) > 0
+
+
 @mx.operator.register("gpu_test_triple")
 class TripleProp(mx.operator.CustomOpProp):
     def create_operator(self, ctx, shapes, dtypes):

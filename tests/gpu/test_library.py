@@ -13,6 +13,9 @@ from support.gpus import IS_EMULATED, LIBRARY, needs_emulator
 HOST_OPERATORS = {"Custom"}
 HOST_OPERATORS |= {f"_linalg_{name}" for name in ["potrf", "potri", "gelqf", "syevd", "trsm"]}
 HOST_OPERATORS |= {"_linalg_inverse", "_linalg_det", "_linalg_slogdet", "_cofactors"}
+HOST_OPERATORS |= {"_contrib_box_nms", "_box_nms_grad", "_contrib_bipartite_matching"}
+HOST_OPERATORS |= {"_contrib_MultiBoxTarget", "_contrib_MultiBoxDetection"}
+HOST_OPERATORS |= {"_contrib_Proposal", "_contrib_MultiProposal"}
 
 needs_library = pytest.mark.skipif(not LIBRARY.exists(), reason=f"there is no {LIBRARY}")
 
