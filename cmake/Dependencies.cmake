@@ -38,3 +38,6 @@ plait_require(DMLC_INCLUDE_DIR dmlc-core libdmlc-dev)
 add_library(plait_dmlc INTERFACE)
 target_include_directories(plait_dmlc SYSTEM INTERFACE ${DMLC_INCLUDE_DIR})
 target_compile_definitions(plait_dmlc INTERFACE DMLC_LOG_STACK_TRACE=0 DMLC_USE_CXX11=1)
+
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+plait_require(DLPACK_INCLUDE_DIR DLPack libdlpack-dev)

@@ -8,9 +8,13 @@
 namespace plait {
 
 // Each task holds its arrays, so the memory can go back to the pool at once. Kernels on a GPU may
-// be yet to run, but the pool knows of them.
+// be yet to run, but the pool knows of them. A lender does not, and is kept until they end.
 NDArray::Chunk::~Chunk() {
-  Engine::Default().DeleteVar(var);
+  if (lender && !device.is_host()) {
+    Engine::Default().DeleteVar(var, [kept = std::move(lender)] {});
+  } else {
+    Engine::Default().DeleteVar(var);
+  }
   buffer = {};
   TraceMemory(device);
 }
@@ -32,6 +36,13 @@ NDArray NDArray::Deferred(DType dtype, Device device) {
 
 NDArray NDArray::Placeholder(const Shape& shape, DType dtype, Device device) {
   return {Ref<Chunk>::Make(device), nullptr, shape, dtype, true};
+}
+
+NDArray NDArray::Borrowed(const Tensor& memory, Device device, std::shared_ptr<void> lender) {
+  RequireAvailable(device);
+  auto chunk = Ref<Chunk>::Make(device);
+  chunk->lender = std::move(lender);
+  return {std::move(chunk), memory.bytes(), memory.shape, memory.dtype, true};
 }
 
 void NDArray::UseOn(Timeline& timeline) const {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "base/device.h"
 #include "base/ref.h"
@@ -28,6 +29,9 @@ class NDArray {
   static NDArray Deferred(DType dtype, Device device = {});
   /// A shape and a dtype with no elements, for an output that nobody wants.
   static NDArray Placeholder(const Shape& shape, DType dtype, Device device);
+  /// An array over someone else's memory. `lender` keeps that alive, and is dropped on any thread
+  /// once no work needs it.
+  static NDArray Borrowed(const Tensor& memory, Device device, std::shared_ptr<void> lender);
 
   explicit operator bool() const { return static_cast<bool>(view_); }
 
@@ -86,6 +90,8 @@ class NDArray {
     Buffer buffer;
     /// For a stand-in or a part: the chunk that has the memory.
     Ref<Chunk> owner;
+    /// For a borrowed array, in place of a buffer.
+    std::shared_ptr<void> lender;
     /// The calls of `WaitToWrite`, which the engine counts as writes.
     std::atomic<uint64_t> waits{0};
   };

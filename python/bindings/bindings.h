@@ -18,6 +18,7 @@ void BindArrayType(py::module_& module);
 void BindArrayFunctions(py::module_& module);
 void BindCalls(py::module_& module);
 void BindAutograd(py::module_& module);
+void BindDlpack(py::module_& module);
 void BindSymbols(py::module_& module);
 void BindCallbacks(py::module_& module);
 

@@ -11,6 +11,7 @@ PYBIND11_MODULE(_core, module) {
   BindArrayFunctions(module);
   BindCalls(module);
   BindAutograd(module);
+  BindDlpack(module);
   BindSymbols(module);
   BindCallbacks(module);
 }

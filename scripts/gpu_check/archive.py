@@ -20,6 +20,7 @@ DEBIAN_PACKAGES = (
     "libopenblas-dev",
     "libhwy-dev",
     "libdmlc-dev",
+    "libdlpack-dev",
     "nlohmann-json3-dev",
     "libgtest-dev",
     "libgmock-dev",

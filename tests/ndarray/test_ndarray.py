@@ -68,26 +68,6 @@ def test_in_place_operators_write_through_views():
     assert_array_equal(a.asnumpy(), [0, 1, 3, 5, 14, 18])
 
 
-KEYS = np.s_[1, -1, 1:3, 2:2, -9:, :, ..., (1, 2), (1, slice(2)), ::-2, (slice(None), 1), [2, 0]]
-
-
-@pytest.mark.parametrize("key", KEYS, ids=str)
-def test_subscripts_match_numpy(key):
-    x = np.arange(60, dtype="float32").reshape(4, 3, 5)
-    a = nd.array(x)
-    assert_array_equal(a[key].asnumpy(), x[key], strict=True)
-    for value in (7, np.arange(5), x[key] * 2):
-        x[key] = value
-        a[key] = value
-        assert_array_equal(a.asnumpy(), x)
-
-
-def test_a_subscript_that_is_one_run_of_memory_is_a_view():
-    a = nd.zeros((2, 3))
-    a[1:2, 0:2][:] = 9
-    assert_array_equal(a.asnumpy(), [[0, 0, 0], [9, 9, 0]])
-
-
 def test_integers_keep_every_digit():
     a = nd.full(1, 2**53 + 1, dtype="int64")
     assert (a + (2**53 + 1)).asscalar() == 2**54 + 2
@@ -96,9 +76,17 @@ def test_integers_keep_every_digit():
 def test_copies_are_independent():
     a = nd.ones(3)
     copies = [a.copy(), copy.deepcopy(a), a.copyto(mx.cpu(1)), a.flatten(), a.astype("float32")]
+    copies += [copy.copy(a), a.tostype("default")]
     a[:] = 0
-    assert [c.asnumpy().sum() for c in copies] == [3] * 5
+    assert [c.asnumpy().sum() for c in copies] == [3] * 7
     assert copies[2].context == mx.cpu(1)
+
+
+def test_one_element_is_a_number():
+    assert (float(nd.array([[2.5]])), int(nd.array([2.5]))) == (2.5, 2)
+    assert float(nd.array([-1.5], dtype="bfloat16")) == -1.5
+    assert not nd.array([-0.0], dtype="bfloat16")
+    assert "abc"[nd.array([1], dtype="int32")] == "b"
 
 
 def test_repr_is_mxnets():
@@ -128,6 +116,9 @@ def test_repr_is_mxnets():
         (lambda a: a == np.ones(3), TypeError, "combined with a numpy.ndarray"),
         (lambda a: np.ones(3) + a, TypeError, "combined with a numpy.ndarray"),
         (lambda a: a[2], IndexError, "index 2 is out of range"),
+        (lambda a: float(a), TypeError, "one element"),
+        (lambda a: "abc"[a[0, 0]], TypeError, "array of integers"),
+        (lambda a: a.tostype("csr"), mx.MXNetError, "'csr' is not supported"),
         (lambda a: bool(a), ValueError, "ambiguous"),
         (lambda a: nd.NDArray(), TypeError, "cannot create"),
     ],

@@ -1,8 +1,9 @@
 """Arrays, and every operator as a function of arrays."""
 
 from .._operators import Namespace as _Namespace
-from . import _functions, _internal, contrib, image, linalg, op, random, utils  # noqa: F401
+from . import _dlpack, _functions, _internal, contrib, image, linalg, op, random, utils  # noqa: F401
 from ._call import make_function as _make_function
+from ._dlpack import *  # noqa: F403
 from ._functions import *  # noqa: F403
 from .ndarray import NDArray, array
 from .utils import load, load_frombuffer, save
@@ -12,5 +13,5 @@ __getattr__ = _operators.get
 __dir__ = _operators.dir
 __all__ = ["NDArray", "array", "load", "load_frombuffer", "save"]
 __all__ += ["contrib", "image", "linalg", "op", "random", "utils"]
-__all__ += _functions.__all__
+__all__ += _dlpack.__all__ + _functions.__all__
 __all__ += _operators.names

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
@@ -15,14 +16,18 @@ from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
 from .._methods import OperatorMethods
 from .._operators import operator_named
 from ..context import Context, _resolve
+from . import _indexing
 from ._call import call
 from ._differentiable import Differentiable
-from ._indexing import view_at
+from ._dlpack import Lendable
+from ._subscript import is_integer
 
 __all__ = ["NDArray", "array"]
 
+Bounds = Sequence[int | None]
 
-class NDArray(Differentiable, OperatorMethods):
+
+class NDArray(Differentiable, Lendable, OperatorMethods):
     """A dense array whose value is computed in the background.
 
     Operations return at once. Reading a value, as `asnumpy` does, waits for it.
@@ -57,6 +62,11 @@ class NDArray(Differentiable, OperatorMethods):
         return "default"
 
     @property
+    def writable(self) -> bool:
+        """Every array is."""
+        return True
+
+    @property
     def T(self) -> NDArray:
         """A copy with the axes reversed; the array itself if it has fewer than two."""
         result: NDArray = self if self.ndim < 2 else self.transpose()
@@ -74,7 +84,11 @@ class NDArray(Differentiable, OperatorMethods):
         """The value of an array that has one element."""
         if self.size != 1:
             raise ValueError(f"only an array of one element is a scalar, got shape {self.shape}")
-        return self.asnumpy().reshape(1)[0]
+        return self._readable().reshape(1)[0]
+
+    def _readable(self) -> NumpyArray[Any]:
+        """The value, with float32 for bfloat16, of which NumPy only carries the bits."""
+        return (self.astype("float32") if self._dtype == "bfloat16" else self).asnumpy()
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NumpyArray[Any]:
         if copy is False:
@@ -86,10 +100,25 @@ class NDArray(Differentiable, OperatorMethods):
             raise ValueError(f"the truth of an array of shape {self.shape} is ambiguous")
         return self.size == 1 and bool(self.asscalar())
 
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def __index__(self) -> int:
+        if not np.issubdtype(self.dtype, np.integer):
+            raise TypeError(f"only an array of integers is an index, got {self._dtype}")
+        return operator.index(self._number())
+
+    def _number(self) -> Any:
+        if self.size != 1:
+            raise TypeError(f"only an array of one element is a number, got shape {self.shape}")
+        return self.asscalar()
+
     def __repr__(self) -> str:
         extents = "x".join(map(str, self.shape))
-        values = self.astype("float32") if self._dtype == "bfloat16" else self
-        return f"\n{values.asnumpy()}\n<NDArray {extents} @{self.context}>"
+        return f"\n{self._readable()}\n<NDArray {extents} @{self.context}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return array, (self.asnumpy(), self.context, self._dtype)
@@ -108,6 +137,21 @@ class NDArray(Differentiable, OperatorMethods):
     def copy(self) -> NDArray:
         return self.copyto(self.context)
 
+    def __copy__(self) -> NDArray:
+        return self.detach().copy()
+
+    def __deepcopy__(self, memo: object) -> NDArray:
+        return self.__copy__()
+
+    def tostype(self, stype: str) -> NDArray:
+        """A copy in a storage type, of which there is only "default"."""
+        require_dense(stype)
+        return self.copy()
+
+    def as_nd_ndarray(self) -> NDArray:
+        """The array itself."""
+        return self
+
     def as_in_context(self, context: Context) -> NDArray:
         """The array itself if it is on that device, and else a copy there."""
         return self if context == self.context else self.copyto(context)
@@ -124,7 +168,7 @@ class NDArray(Differentiable, OperatorMethods):
     def reshape(self, *shape: Any, **kwargs: Any) -> NDArray:
         """A view under another shape. Takes the special extents and `reverse` of `Reshape`."""
         if shape:
-            kwargs["shape"] = shape[0] if isinstance(shape[0], Sequence) else shape
+            kwargs["shape"] = shape if is_integer(shape[0]) else tuple(shape[0])
         return self._reshaped_by("Reshape", kwargs, share=True)
 
     def flatten(self, inplace: bool = False) -> NDArray:
@@ -139,11 +183,15 @@ class NDArray(Differentiable, OperatorMethods):
         """Without axes of extent 1: a copy, or with `inplace` a view."""
         return self._reshaped_by("squeeze", {} if axis is None else {"axis": axis}, inplace)
 
+    def broadcast_like(self, other: NDArray | None = None, *args: Any, **kwargs: Any) -> Any:
+        """A copy that is stretched to the shape of `other`, as by the operator of this name."""
+        return self._apply("broadcast_like", *([] if other is None else [other]), *args, **kwargs)
+
     def _reshaped_by(self, name: str, attrs: dict[str, Any], share: bool) -> NDArray:
         view = _core.view_by(operator_named(name).op, self, attrs)
         return view if share else view.copy()
 
-    # Subscripts. Those that are not views go through NumPy, and so wait for the value.
+    # Subscripts.
 
     def __len__(self) -> int:
         if not self.shape:
@@ -154,44 +202,32 @@ class NDArray(Differentiable, OperatorMethods):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, key: Any) -> NDArray:
-        view = view_at(self, key)
-        if view is not None:
-            return view
-        return array(np.atleast_1d(self.asnumpy()[_for_numpy(key)]), self.context, self._dtype)
+        return _indexing.read(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        view = view_at(self, key)
-        if view is None:
-            whole = self.asnumpy()
-            whole[_for_numpy(key)] = array(value, dtype=self._dtype).asnumpy()
-            self._assign(whole)
-        else:
-            view._assign(value)
-
-    def _assign(self, value: Any) -> None:
-        if isinstance(value, Real):
-            _core.fill(self, value)
-            return
-        if not isinstance(value, NDArray):
+        if not isinstance(value, (NDArray, float, int, Real)):  # The last is slow to test.
             value = array(value, self.context, self._dtype)
-        if value.shape != self.shape:
-            spare = value.ndim - self.ndim
-            padded = value.shape[spare:] if spare > 0 else (1,) * -spare + value.shape
-            if math.prod(padded) == value.size:
-                value = _core.reshaped(value, padded)
-            value = value.as_in_context(self.context).broadcast_like(self)
-        _core.copy(value, self)
+        _indexing.write(self, key, value)
+
+    def slice_assign(self, rhs: NDArray, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:
+        """Writes `rhs` to the part that `slice` would give, and returns this array."""
+        self._apply("_slice_assign", rhs, begin, end, step, out=self)
+        return self
+
+    def slice_assign_scalar(
+        self, value: float, begin: Bounds, end: Bounds, step: Bounds
+    ) -> NDArray:
+        """Sets the part that `slice` would give to one value, and returns this array."""
+        self._apply("_slice_assign_scalar", value, begin, end, step, out=self)
+        return self
 
     def _apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return call(operator_named(name), (self, *args), kwargs)
 
 
-def _for_numpy(key: Any) -> Any:
-    if isinstance(key, tuple):
-        return tuple(map(_for_numpy, key))
-    if isinstance(key, NDArray):  # Indices are float32 by custom.
-        return key.asnumpy() if key._dtype == "bool" else key.asnumpy().astype(np.int64)
-    return key
+def require_dense(stype: str | None) -> None:
+    if stype not in (None, "default"):
+        raise _core.MXNetError(f"the storage type {stype!r} is not supported")
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike = None) -> NDArray:

@@ -280,6 +280,12 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const Lock lock = LockRuntime();
+  if (stream == cudaStreamLegacy) {  // Only other libraries queue work there, so it is idle.
+    PLAIT_TRY(CheckContext());
+    PLAIT_TRY(CheckEvent(event));
+    *event = {event->device, event->is_timed};
+    return cudaSuccess;
+  }
   PLAIT_TRY(CheckStream(stream));
   PLAIT_TRY(CheckEvent(event));
   if (event->device != stream->device) {
