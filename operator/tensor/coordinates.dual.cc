@@ -64,19 +64,9 @@ void CheckRavel(const RavelParams& p) {
               "the shape needs an axis, and positive extents after the first, got ", p.shape);
 }
 
-// The shape of the coordinates, from that of the flat indices.
-Shape CoordinatesShape(const RavelParams& p, const Shape& flat) {
-  if (!flat.has_rank()) return flat;
-  Shape coordinates{p.rank()};
-  for (const int64_t extent : flat) coordinates.push_back(extent);
-  return coordinates;
-}
-
 void RavelShape(const RavelParams& p, Shapes& s) {
-  if (const Shape& x = s.in(0); x.has_rank()) {
-    s.SetOut(0, Extents(x, NormalizeAxis(0, x.rank()) + 1, x.rank()));
-  }
-  s.SetIn(0, CoordinatesShape(p, s.out(0)));
+  s.SetOut(0, WithoutAxis(s.in(0), 0));
+  s.SetIn(0, WithAxis(s.out(0), 0, p.rank()));
 }
 
 void RavelKernel(const RavelParams& p, const KernelCall& k) {
@@ -125,7 +115,9 @@ PLAIT_OP(_unravel_index, RavelParams)
     .Doc("Turns positions in a flattened array into coordinates, along a new first axis.")
     .Input("data", "Positions. Their range is not checked.")
     .Check(CheckRavel)
-    .InferShape([](const RavelParams& p, Shapes& s) { s.SetOut(0, CoordinatesShape(p, s.in(0))); })
+    .InferShape([](const RavelParams& p, Shapes& s) {
+      s.SetOut(0, WithAxis(s.in(0), 0, p.rank()));
+    })
     .ZeroGradient()
     .Dual(UnravelKernel, kTakesHalves);
 

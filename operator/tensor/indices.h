@@ -65,9 +65,7 @@ void ReplaceKernel(const Params& p, const KernelCall& k) {
 /// The gradient of a gather, from the selection's gradient and the indices.
 template <typename Params>
 void SumKernel(const Params& p, const KernelCall& k) {
-  const Lookup lookup = p.Find(k, k.out[0].shape, k.in[1]);
-  if (k.req[0] == Req::kWrite) Fill(k, k.out[0], 0);
-  AddRows(k, lookup, k.in[0], k.out[0]);
+  SumRows(k, p.Find(k, k.out[0].shape, k.in[1]), k.in[0], k.out[0], k.req[0]);
 }
 
 constexpr auto kIndicesDoc = "Positions, of any dtype. Fractions are dropped.";

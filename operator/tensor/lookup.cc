@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/parallel.h"
+#include "operator/cpu/past_cache.h"
+#include "operator/primitives.h"
 
 namespace plait::op {
 namespace {
@@ -13,6 +16,8 @@ constexpr int64_t kRowsAhead = 8;
 constexpr int64_t kCacheLine = 64;
 // Further along a row, the processor's own prefetching has taken over.
 constexpr int64_t kMostPrefetched = 4 * kCacheLine;
+// A row of this many bytes is mostly whole cache lines, and is worth a decision of its own.
+constexpr int64_t kLongRow = 1024;
 
 void Prefetch(const std::byte* row, int64_t bytes) {
   for (int64_t at = 0; at < std::min(bytes, kMostPrefetched); at += kCacheLine) {
@@ -31,7 +36,8 @@ void WithRowBytes(const Lookup& lookup, DType dtype, Body body) {
 }
 
 template <typename Bytes>
-void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, Bytes bytes) {
+void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, Bytes bytes,
+            bool past_cache) {
   const int64_t count = lookup.count;
   const auto gather_range = [&](int64_t first, int64_t last) {
     const int64_t* places = lookup.places;
@@ -43,9 +49,14 @@ void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, 
         if (std::is_integral_v<Bytes> && i + kRowsAhead < end) {
           Prefetch(from + places[i + kRowsAhead] * bytes, bytes);
         }
-        std::memcpy(to + i * bytes, from + places[i] * bytes, bytes);
+        if (std::is_integral_v<Bytes> && past_cache) {
+          CopyPastCache(from + places[i] * bytes, to + i * bytes, bytes);
+        } else {
+          std::memcpy(to + i * bytes, from + places[i] * bytes, bytes);
+        }
       }
     }
+    if (past_cache) FinishStoresPastCache();
   };
   ParallelFor(lookup.table.outer * count, GrainFor(lookup.table.inner), gather_range);
 }
@@ -63,9 +74,9 @@ int64_t CountShares(const Lookup& lookup) {
   return shares;
 }
 
-// Calls `write(row of the table, row of the selection)` for each index. One thread has all the rows
-// for a place, in their order, so the result is the same however the places are dealt. They are
-// dealt in turn, because the frequent words of a vocabulary are neighbours.
+// Calls `write(row of the table, row of the selection, i)` for each index i. One thread has all the
+// rows for a place, in their order, so the result is the same however the places are dealt. They
+// are dealt in turn, because the frequent words of a vocabulary are neighbours.
 template <typename Bytes, typename Write>
 void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table, Bytes bytes,
              Write write) {
@@ -85,7 +96,7 @@ void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table,
       }
       for (int64_t j = 0; j < owned; ++j) {
         if (j + kRowsAhead < owned) Prefetch(to + places[own[j + kRowsAhead]] * bytes, bytes);
-        write(to + places[own[j]] * bytes, from + own[j] * bytes);
+        write(to + places[own[j]] * bytes, from + own[j] * bytes, own[j]);
       }
     }
   };
@@ -95,33 +106,66 @@ void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table,
   });
 }
 
+// Zeroes the rows that no index names, and flags the first index that names each of the others.
+const bool* ClearUnnamedRows(const KernelCall& k, const Lookup& lookup, const Tensor& table,
+                             int64_t bytes) {
+  const int64_t length = lookup.table.length;
+  bool* is_named = k.Scratch<bool>(length);
+  bool* is_first = k.Scratch<bool>(lookup.count);
+  std::fill_n(is_named, length, false);
+  for (int64_t i = 0; i < lookup.count; ++i) {
+    is_first[i] = !std::exchange(is_named[lookup.places[i]], true);
+  }
+  const auto clear = [&](int64_t first, int64_t last) {
+    for (int64_t row = first; row < last; ++row) {
+      if (!is_named[row % length]) std::memset(table.bytes() + row * bytes, 0, bytes);
+    }
+  };
+  ParallelFor(lookup.table.outer * length, GrainFor(lookup.table.inner), clear);
+  return is_first;
+}
+
 }  // namespace
 
 void GatherRows(const KernelCall&, const Lookup& lookup, const Tensor& table,
                 const Tensor& selection) {
-  WithRowBytes(lookup, table.dtype,
-               [&](auto bytes) { Gather(lookup, table.bytes(), selection.bytes(), bytes); });
+  WithRowBytes(lookup, table.dtype, [&](auto bytes) {
+    const bool past_cache = bytes >= kLongRow && GoesPastCache(selection, {});
+    Gather(lookup, table.bytes(), selection.bytes(), bytes, past_cache);
+  });
 }
 
 void SetRows(const KernelCall&, const Lookup& lookup, const Tensor& selection,
              const Tensor& table) {
   WithRowBytes(lookup, table.dtype, [&](auto bytes) {
-    Scatter(lookup, selection, table, bytes,
-            [bytes](std::byte* to, const std::byte* from) { std::memcpy(to, from, bytes); });
+    Scatter(
+        lookup, selection, table, bytes,
+        [bytes](std::byte* to, const std::byte* from, int64_t) { std::memcpy(to, from, bytes); });
   });
 }
 
-void AddRows(const KernelCall&, const Lookup& lookup, const Tensor& selection,
-             const Tensor& table) {
+void SumRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
+             const Tensor& table, Req req) {
   const int64_t inner = lookup.table.inner;
+  const int64_t bytes = inner * SizeOf(table.dtype);
+  const bool* is_first = nullptr;
+  if (req == Req::kWrite && bytes >= kLongRow) {
+    is_first = ClearUnnamedRows(k, lookup, table, bytes);
+  } else if (req == Req::kWrite) {
+    Fill(k, table, 0);
+  }
   Dispatch<kReals>(table.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    const auto add = [inner](std::byte* to, const std::byte* from) {
+    const auto add = [=](std::byte* to, const std::byte* from, int64_t index) {
+      if (is_first != nullptr && is_first[index]) {
+        std::memcpy(to, from, bytes);
+        return;
+      }
       T* __restrict sums = reinterpret_cast<T*>(to);
       const T* __restrict terms = reinterpret_cast<const T*>(from);
       for (int64_t i = 0; i < inner; ++i) sums[i] += terms[i];
     };
-    Scatter(lookup, selection, table, inner * SizeOf(table.dtype), add);
+    Scatter(lookup, selection, table, bytes, add);
   });
 }
 

@@ -1,4 +1,5 @@
 #include "operator/cuda/for_each.cuh"
+#include "operator/primitives.h"
 #include "operator/tensor/lookup.h"
 
 namespace plait::op {
@@ -86,8 +87,9 @@ void SetRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
   Move(k, lookup, table, selection, Direction::kToTable);
 }
 
-void AddRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
-             const Tensor& table) {
+void SumRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
+             const Tensor& table, Req req) {
+  if (req == Req::kWrite) Fill(k, table, 0);
   if (selection.size() == 0) return;
   Dispatch<kReals>(table.dtype,
                    [&](auto tag) { Add<PLAIT_TYPE(tag)>(k, lookup, selection, table); });

@@ -30,8 +30,9 @@ void GatherRows(const KernelCall& k, const Lookup& lookup, const Tensor& table,
 void SetRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
              const Tensor& table);
 
-/// For float32 and float64. The CPU adds the rows for one place in their order, and a GPU in any.
-void AddRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
-             const Tensor& table);
+/// Writes or adds to each place the sum of its rows, in float32 or float64. The CPU takes the rows
+/// in their order, and a GPU in any.
+void SumRows(const KernelCall& k, const Lookup& lookup, const Tensor& selection,
+             const Tensor& table, Req req);
 
 }  // namespace plait::op

@@ -59,6 +59,11 @@ def test_the_last_of_repeated_indices_wins(rng):
     assert_array_equal(call("scatter_nd", rows, indices[None], shape=(40, 64)), expected)
 
 
+def test_a_gather_too_large_for_the_cache(rng):
+    table, indices = rng.integers(0, 256, (7, 1027), "uint8"), rng.integers(0, 7, 17_000)
+    assert np.array_equal(call("take", table, indices), table[indices])
+
+
 def test_a_float16_gradient_is_summed_in_float32():
     table, indices = np.zeros((2, 1), "float16"), np.zeros(4000, "int64")
     heads = [np.ones((4000, 1), "float16")]

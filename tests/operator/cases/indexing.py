@@ -238,6 +238,7 @@ CASES = [
     take(CUBE, (5,), 1, "wrap"),
     take(CUBE, (2, 3), -1, "raise"),
     take((5, 2), (), unlike_mxnet="MXNet has no rank 0"),
+    take((2, 30, 300), (40,), 1),
     take((9, 20, 3), (700,), 1, slack=4),
     Case(
         "_take_grad",
