@@ -1,0 +1,1 @@
+"""Single operators, as each library calls them."""
