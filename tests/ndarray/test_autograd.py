@@ -474,11 +474,12 @@ class TestSymbol:
         c = nd.array([1, -2, 3])
         with autograd.record():
             y = nd.relu(x * c + c)
+            y[:1] = y[2:] * 2
             y = y.reshape(-1, 1)
         symbol = autograd.get_symbol(y)
         assert symbol.list_arguments() == ["var0", "var1"]
         again = mx.sym.load_json(symbol.tojson())
-        check(again.bind(mx.cpu(), [x, c]).forward()[0], [[2], [0], [12]])
+        check(again.bind(mx.cpu(), [x, c]).forward()[0], [[24], [0], [12]])
 
     def test_a_function_is_refused(self, x):
         with autograd.record():
