@@ -294,8 +294,77 @@ void Spread(Pool pool, const Boxes<T>& boxes, const T* dy, const T* x, const T* 
   }
 }
 
+/// A vector of the items that are `stride` apart, which is 1 or 2.
+template <typename T>
+HWY_INLINE Vec<T> LoadEvery([[maybe_unused]] int64_t stride, const T* x) {
+  using V = Vec<T>;
+#if HWY_TARGET != HWY_SCALAR
+  if (stride == 2)
+    return hn::ConcatEven(typename V::Tag(), V::Load(x + V::kLanes).raw, V::Load(x).raw);
+#endif
+  return V::Load(x);
+}
+
+/// Whether lines are long enough for vectors to run along them, and every window holds data.
+template <typename T>
+bool SuitsLines(const Window& w) {
+  const auto has_data = [](const WindowAxis& axis) {
+    return axis.pad < axis.kernel && (axis.output - 1) * axis.stride - axis.pad < axis.input;
+  };
+  return w.depth.input == 1 && w.depth.kernel == 1 && w.depth.pad == 0 && w.depth.output == 1 &&
+         w.width.stride <= 2 && w.width.output >= Vec<T>::kLanes &&
+         w.width.kernel <= w.width.input && w.height.input > 0 && has_data(w.width) &&
+         has_data(w.height);
+}
+
+/// Max pooling with no transposes: down the columns of each line of windows, and then along it.
+template <typename T>
+void MaxAlongLines(const PoolShape& s, const T* x, T* y) {
+  using V = Vec<T>;
+  constexpr T kPadding = -std::numeric_limits<T>::infinity();
+  const WindowAxis& across = s.window.width;
+  const AxisReaches down(Pool::kMax, s.window.height, across.input);
+  const auto lines = static_cast<int64_t>(down.reaches.size());
+  const int64_t padded =
+      std::max(across.pad + across.input, across.output * across.stride + across.kernel) +
+      2 * V::kLanes;
+  ParallelFor(
+      s.batch * s.channels, GrainFor(s.window.inputs()), [&](int64_t first, int64_t last) HWY_ATTR {
+        const WindowAxis w = across;  // No store can reach this copy, so it stays in registers.
+        const ThreadScratch<T> columns(lines * padded);
+        std::fill_n(columns.data(), lines * padded, kPadding);
+        for (int64_t plane = first; plane < last; ++plane) {
+          const T* image = x + plane * s.window.inputs();
+          for (int64_t line = 0; line < lines; ++line) {
+            const Reach rows = down.reaches[line];
+            T* to = &columns[line * padded + w.pad];
+            ForEachVector<T>(w.input, [&](int64_t i, int64_t lanes) HWY_ATTR {
+              V most = V::Load(image + rows.first + i, lanes);
+              for (int64_t row = rows.first + w.input; row < rows.last; row += w.input) {
+                most = Max(V::Load(image + row + i, lanes), most);
+              }
+              most.Store(to + i, lanes);
+            });
+          }
+          for (int64_t line = 0; line < lines; ++line) {
+            const T* from = &columns[line * padded];
+            T* to = y + (plane * lines + line) * w.output;
+            ForEachVector<T>(w.output, [&](int64_t i, int64_t lanes) HWY_ATTR {
+              V most = LoadEvery(w.stride, from + i * w.stride);
+              for (int64_t j = 1; j < w.kernel; ++j) {
+                most = Max(LoadEvery(w.stride, from + i * w.stride + j), most);
+              }
+              most.Store(to + i, lanes);
+            });
+          }
+        }
+      });
+}
+
 template <typename T>
 void PoolPlanes(Pool pool, const PoolShape& s, const Tensor& x, const Tensor& y) {
+  if (pool == Pool::kMax && SuitsLines<T>(s.window))
+    return MaxAlongLines(s, x.data<T>(), y.data<T>());
   const Windows windows(pool, s.window, Vec<T>::kLanes);
   ForEachBundle<T>(s, [&](int64_t first, int64_t count) HWY_ATTR {
     const Bundle<T> input(s.window.inputs(), first, count);

@@ -45,3 +45,21 @@ def test_reducing(arrays, rng):
         check("sum", [x], total, axis=axes, keepdims=True)
         check("min", [x], x.min(axes, keepdims=True), axis=axes, keepdims=True)
         check("argmax", [x], x.argmax(axes[0], keepdims=True), axis=axes[0], keepdims=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("convention", ["valid", "full"])
+def test_maxima_along_long_lines_equal_those_along_channels(dtype, convention, rng):
+    for _ in range(40):
+        kernel = rng.integers(1, 5, 2)
+        window = {
+            "kernel": tuple(kernel),
+            "stride": tuple(rng.integers(1, 3, 2)),
+            "pad": tuple(rng.integers(0, kernel)),
+            "pooling_convention": convention,
+        }
+        x = rng.uniform(-3, -1, (2, 3, rng.integers(4, 9), rng.integers(16, 70)))
+        x[rng.random(x.shape) < 0.01] = np.nan
+        first, last = (mx.nd.array(v, dtype=dtype) for v in (x, x.transpose(0, 2, 3, 1)))
+        expected = mx.nd.Pooling(last, layout="NHWC", **window).asnumpy().transpose(0, 3, 1, 2)
+        np.testing.assert_array_equal(mx.nd.Pooling(first, **window).asnumpy(), expected)
