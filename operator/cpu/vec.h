@@ -152,10 +152,34 @@ HWY_INLINE Vec<T> Sqrt(Vec<T> x) {
   return hn::Sqrt(x.raw);
 }
 
-template <typename T>
-HWY_INLINE Vec<T> Exp(Vec<T> x) {
-  const Vec<T> overflows(sizeof(T) == 4 ? 89 : 710);
-  return Select(x == x, Vec<T>(hn::Exp(typename Vec<T>::Tag(), hn::Min(x.raw, overflows.raw))), x);
+HWY_INLINE Vec<double> Exp(Vec<double> x) {
+  using V = Vec<double>;
+  const V overflows(710);
+  return Select(x == x, V(hn::Exp(V::Tag(), hn::Min(x.raw, overflows.raw))), x);
+}
+
+/// 2^n exp(r), with n the nearest whole number to x / log 2, and a polynomial in the small rest r.
+HWY_INLINE Vec<float> Exp(Vec<float> x) {
+  using V = Vec<float>;
+  const V::Mask is_positive = x > -104;
+  const V bounded = hn::IfThenElseZero(is_positive, hn::Min(x.raw, V(89).raw));
+  // Adding this rounds to a whole number, and leaves n plus two exponent biases in the low bits.
+  const V shifter = 0x1.8p23F + 2 * 127;
+  const V shifted = MulAdd(bounded, V(1.44269504F), shifter);
+  const V n = shifted - shifter;
+  // log 2 comes in two parts, and n times the first is exact.
+  const V r = MulAdd(n, V(-1.42860682e-6F), MulAdd(n, V(-0x1.62e4p-1F), bounded));
+  const V square = r * r;
+  const V curve =
+      MulAdd(MulAdd(V(0.00138145592F), square, MulAdd(V(0.00836873613F), r, V(0.041668389F))),
+             square, MulAdd(V(0.166665211F), r, V(0.49999994F)));
+  // 2^n comes in two factors, so that the result may overflow or be subnormal.
+  const auto exponents = hn::BitCast(hn::RebindToUnsigned<V::Tag>(), shifted.raw);
+  const auto half = hn::ShiftRight<1>(exponents);
+  const V first = hn::BitCast(V::Tag(), hn::ShiftLeft<23>(half));
+  const V second = hn::BitCast(V::Tag(), hn::ShiftLeft<23>(hn::Sub(exponents, half)));
+  const V result = MulAdd(MulAdd(curve, square, r), first, first) * second;
+  return Select(is_positive, result, V(hn::IfThenZeroElse(x == x, x.raw)));
 }
 
 template <typename T>

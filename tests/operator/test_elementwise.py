@@ -215,3 +215,11 @@ def test_halves_round_once(dtype, small):
 
 def test_a_scalar_need_not_fit_in_float16():
     assert (array([2**-10], "float16") * 2**20).asnumpy() == 2**10
+
+
+@pytest.mark.cpu
+def test_exp_is_within_two_units_in_the_last_place_from_underflow_to_overflow():
+    x = np.linspace(-110, 88.72, 400_001, dtype="float32")
+    exact = np.exp(x.astype("float64"))
+    error = np.abs(mx.nd.exp(mx.nd.array(x)).asnumpy() - exact)
+    assert (error / np.spacing(exact.astype("float32"))).max() < 2
