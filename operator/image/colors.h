@@ -17,6 +17,10 @@ struct Rgb {
     return levels[1] + Real(0.299) * (levels[0] - levels[1]) +
            Real(0.114) * (levels[2] - levels[1]);
   }
+  template <typename F>
+  PLAIT_HOST_DEVICE Rgb Map(F f) const {
+    return {{f(levels[0]), f(levels[1]), f(levels[2])}};
+  }
   PLAIT_HOST_DEVICE Real Sum() const { return levels[0] + levels[1] + levels[2]; }
 
   Real levels[3];
@@ -24,26 +28,26 @@ struct Rgb {
 
 /// Multiplies the pixel's distance from `centre`. A factor of 1 changes no bit.
 template <typename Real>
-PLAIT_HOST_DEVICE Rgb<Real> Stretch(Rgb<Real> x, Real factor, Real centre) {
-  for (Real& level : x.levels) level += (factor - 1) * (level - centre);
-  return x;
+PLAIT_HOST_DEVICE inline Rgb<Real> Stretch(Rgb<Real> x, Real factor, Real centre) {
+  return x.Map([=](Real level) { return level + (factor - 1) * (level - centre); });
 }
 
 /// The gradient of that, for a centre that is a pixel's grey, and a `total` of the gradients that
 /// stretch from that grey.
 template <typename Real>
-PLAIT_HOST_DEVICE Rgb<Real> StretchGrad(Rgb<Real> dy, Real factor, Real total) {
+PLAIT_HOST_DEVICE inline Rgb<Real> StretchGrad(Rgb<Real> dy, Real factor, Real total) {
   const Real of_gray = (1 - factor) * total;
   return {{factor * dy[0] + Real(0.299) * of_gray, factor * dy[1] + Real(0.587) * of_gray,
            factor * dy[2] + Real(0.114) * of_gray}};
 }
 
-/// A turn of the hue, which keeps the largest and the smallest level.
+/// A turn of the hue, which keeps the largest and the smallest level. Choices that follow the pixel
+/// are made by arithmetic, since as branches they would mostly be mispredicted.
 template <typename Real>
 class HueTurn {
  public:
   PLAIT_HOST_DEVICE HueTurn(Rgb<Real> x, Real turns) {
-    top_ = x[0] >= x[1] && x[0] >= x[2] ? 0 : x[1] >= x[2] ? 1 : 2;
+    top_ = ((x[1] > x[0]) | (x[2] > x[0])) * (1 + (x[2] > x[1]));
     const Real after = x[After(top_)];
     const Real before = x[Before(top_)];
     least_ = Min(after, before);
@@ -52,10 +56,10 @@ class HueTurn {
     hue_ = 2 * top_ + lean_ + 6 * turns;
   }
 
-  PLAIT_HOST_DEVICE Rgb<Real> Result() const {
-    Rgb<Real> y;
-    for (int c = 0; c < 3; ++c) y[c] = least_ + chroma_ * Share(Away(c));
-    return y;
+  /// With `offset` added to each level.
+  PLAIT_HOST_DEVICE Rgb<Real> Result(Real offset) const {
+    const Rgb<Real> aways{{Away(0), Away(1), Away(2)}};
+    return aways.Map([&](Real away) { return least_ + chroma_ * Share(away) + offset; });
   }
 
   PLAIT_HOST_DEVICE Rgb<Real> Grad(Rgb<Real> dy) const {
@@ -77,19 +81,18 @@ class HueTurn {
   }
 
  private:
-  PLAIT_HOST_DEVICE static int After(int channel) { return channel == 2 ? 0 : channel + 1; }
-  PLAIT_HOST_DEVICE static int Before(int channel) { return channel == 0 ? 2 : channel - 1; }
+  PLAIT_HOST_DEVICE static int After(int channel) { return channel + 1 - 3 * (channel == 2); }
+  PLAIT_HOST_DEVICE static int Before(int channel) { return channel - 1 + 3 * (channel == 0); }
 
   /// How far the new hue is from a channel's own, from -3 to 3. `turns` is from 0 to 1.
   PLAIT_HOST_DEVICE Real Away(int channel) const {
-    Real away = hue_ - 2 * channel;
-    away += away < -3 ? 6 : 0;
-    away -= away > 9 ? 12 : away > 3 ? 6 : 0;
-    return away;
+    const Real away = hue_ - 2 * channel;
+    return away + 6 * ((away < -3) - (away > 3) - (away > 9));
   }
-  /// The part of the chroma that a channel so far away gets.
+  /// The part of the chroma that a channel so far away gets: all of it up to 1, and none from 2.
   PLAIT_HOST_DEVICE static Real Share(Real away) {
-    return Min(Max(2 - Abs(away), Real(0)), Real(1));
+    const Real distance = std::abs(away);
+    return (1 + std::abs(distance - 2) - std::abs(distance - 1)) / 2;
   }
 
   /// The largest channel.

@@ -1,5 +1,7 @@
 // Cropping and flipping images.
 
+#include <cstring>
+
 #include "operator/for_each.h"
 #include "operator/image/images.h"
 #include "operator/primitives.h"
@@ -65,44 +67,53 @@ PLAIT_OP(_crop_images_grad, CropParams)
     })
     .Portable(CropGradKernel, kTakesHalves);
 
-// Each flip moves the images that `chosen` marks, or all if it is null.
+/// The pixels that one call of a flip's body moves. Enough to repay finding them.
+constexpr int64_t kRun = 32;
 
+/// Copies `count` pixels, of which `from` is the last.
 template <typename T>
-void FlipRows(const uint8_t* chosen, const KernelCall& k) {
-  const Images images(k.in[0].shape);
-  const int64_t height = images.height;
-  const int64_t length = images.width * images.channels;
-  const T* x = k.in[0].data<T>();
-  T* y = k.out[0].data<T>();
-  const auto body = PLAIT_BODY(int64_t row, int64_t i) {
-    const bool flips = chosen == nullptr || chosen[row / height] != 0;
-    const int64_t source = flips ? row + height - 1 - 2 * (row % height) : row;
-    y[row * length + i] = x[source * length + i];
-  };
-  ForEach(k, {images.count * height, length}, body);
+PLAIT_HOST_DEVICE void CopyBackwards(const T* from, T* to, int64_t count, int64_t channels) {
+  for (int64_t i = 0; i < count; ++i, from -= channels, to += channels) {
+    if (channels == 3) {
+      std::memcpy(to, from, 3 * sizeof(T));
+    } else {
+      for (int64_t c = 0; c < channels; ++c) to[c] = from[c];
+    }
+  }
 }
 
+struct Flip {
+  bool sideways;
+  /// Marks the images to flip. Null stands for all.
+  const uint8_t* chosen = nullptr;
+};
+
 template <typename T>
-void FlipColumns(const uint8_t* chosen, const KernelCall& k) {
+void FlipKernel(Flip flip, const KernelCall& k) {
   const Images images(k.in[0].shape);
   const int64_t height = images.height;
   const int64_t width = images.width;
   const int64_t channels = images.channels;
   const T* x = k.in[0].data<T>();
   T* y = k.out[0].data<T>();
-  const auto body = PLAIT_BODY(int64_t row, int64_t column) {
-    const bool flips = chosen == nullptr || chosen[row / height] != 0;
-    const T* from = x + (row * width + (flips ? width - 1 - column : column)) * channels;
-    T* to = y + (row * width + column) * channels;
-    for (int64_t c = 0; c < channels; ++c) to[c] = from[c];
+  const auto body = PLAIT_BODY(int64_t row, int64_t run) {
+    const int64_t first = run * kRun;
+    const int64_t count = width - first < kRun ? width - first : kRun;
+    const int64_t mirrored_row = row + height - 1 - 2 * (row % height);
+    const bool flips = flip.chosen == nullptr || flip.chosen[row / height] != 0;
+    T* to = y + (row * width + first) * channels;
+    if (flips && flip.sideways) {
+      CopyBackwards(x + ((row + 1) * width - 1 - first) * channels, to, count, channels);
+    } else {
+      const T* from = x + ((flips ? mirrored_row : row) * width + first) * channels;
+      std::memcpy(to, from, count * channels * sizeof(T));
+    }
   };
-  ForEach(k, {images.count * height, width}, body, channels);
+  ForEach(k, {images.count * height, CeilDiv(width, kRun)}, body, kRun * channels);
 }
 
-void Flip(const KernelCall& k, bool sideways, const uint8_t* chosen) {
-  if (k.out[0].size() == 0) return;
-  sideways ? PLAIT_BY_WIDTH(out[0], FlipColumns)(chosen, k)
-           : PLAIT_BY_WIDTH(out[0], FlipRows)(chosen, k);
+void Apply(Flip flip, const KernelCall& k) {
+  if (k.out[0].size() > 0) PLAIT_BY_WIDTH(out[0], FlipKernel)(flip, k);
 }
 
 /// Tosses a coin for each image, into the second output.
@@ -130,7 +141,7 @@ bool RegisterFlips(const std::string& direction, bool sideways) {
       .Input("data", kImagesDoc)
       .InferShape([](const NoParams&, Shapes& s) { InferFlags(s); })
       .Gradient([fixed](const NoParams&, Backward& b) -> Exprs { return {Call(fixed, {b.dy()})}; })
-      .Dual([sideways](const NoParams&, const KernelCall& k) { Flip(k, sideways, nullptr); },
+      .Dual([sideways](const NoParams&, const KernelCall& k) { Apply({sideways}, k); },
             kTakesHalves);
 
   const std::string of_chosen = "_flip_chosen_" + direction;
@@ -149,11 +160,14 @@ bool RegisterFlips(const std::string& direction, bool sideways) {
         return {Call(of_chosen, {b.dy(), b.y(1)})};
       })
       .Random()
-      .Dual([sideways](const NoParams&, const KernelCall& k) { Flip(k, sideways, Toss(k)); },
-            kTakesHalves);
+      .Dual(
+          [sideways](const NoParams&, const KernelCall& k) {
+            Apply({sideways, Toss(k)}, k);
+          },
+          kTakesHalves);
 
   const auto kernel = [sideways](const NoParams&, const KernelCall& k) {
-    Flip(k, sideways, k.in[1].data<uint8_t>());
+    Apply({sideways, k.in[1].data<uint8_t>()}, k);
   };
   PLAIT_OP_BUILDER<NoParams>(of_chosen.c_str())
       .Doc((doc + " of some images.").c_str())

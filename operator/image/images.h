@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "base/dtype.h"
 #include "base/shape.h"
 
@@ -48,10 +50,12 @@ struct Images {
 
 /// The nearest value of a byte's range, with any fraction dropped. Floats have no bounds.
 template <typename T>
-PLAIT_HOST_DEVICE Level<T> Saturate(Level<T> x) {
+PLAIT_HOST_DEVICE inline Level<T> Saturate(Level<T> x) {
   if constexpr (std::is_same_v<T, uint8_t>) {
-    const float above = x > 0 ? x : 0;
-    x = static_cast<float>(static_cast<int>(above < 255 ? above : 255));
+    // Clamping an integer takes no branch that the pixels would make hard to predict.
+    const int whole = std::abs(x) < 1e9F ? static_cast<int>(x) : x > 0 ? 255 : 0;
+    const int above = whole > 0 ? whole : 0;
+    x = static_cast<float>(above < 255 ? above : 255);
   }
   return x;
 }

@@ -1,7 +1,7 @@
 // Random changes of brightness, contrast, saturation and hue.
 //
-// Each image draws a recipe: up to four changes, in some order. The kernels follow it pixel by
-// pixel, and a hidden output keeps it for the gradient.
+// Each image draws a recipe: up to four changes, in some order. A hidden output keeps it for the
+// gradient.
 
 #include <cmath>
 
@@ -13,12 +13,12 @@
 namespace plait::op {
 namespace {
 
-enum Change { kBrightness, kContrast, kSaturation, kHue, kNone };
+enum Kind { kBrightness, kContrast, kSaturation, kHue, kNone };
 constexpr int kSteps = kNone;
 
 /// A recipe is `kSteps` of these, as float64.
 struct Step {
-  double change;
+  double kind;
   /// A factor, or for the hue a part of a turn.
   double amount;
 };
@@ -42,22 +42,64 @@ void DrawRecipes(const KernelCall& k, const Ranges& ranges) {
     RandomStream stream(*key, image);
     Step* steps = recipes + image * kSteps;
     int count = 0;
-    for (int change = 0; change < kSteps; ++change) {
-      steps[change] = {kNone, 0};
-      const Ranges::Range range = ranges.of[change];
+    for (int kind = 0; kind < kSteps; ++kind) {
+      steps[kind] = {kNone, 0};
+      const Ranges::Range range = ranges.of[kind];
       if (!range.is_used) continue;
       const double amount = range.low + (range.high - range.low) * stream.Uniform();
       // Taking a random place, and moving what was there to the end, makes every order as likely.
       const int place = static_cast<int>((1 - stream.Uniform()) * (count + 1));
       steps[count++] = steps[place];
-      steps[place] = {static_cast<double>(change),
-                      change == kHue ? amount - Floor(amount) : amount};
+      steps[place] = {static_cast<double>(kind), kind == kHue ? amount - Floor(amount) : amount};
     }
   };
   ForEach(k, k.out[1].shape[0], body, 128);
 }
 
-/// Images, and the recipes that they follow.
+/// A recipe is followed a step at a time over this many pixels, whose work then overlaps.
+constexpr int64_t kRun = 16;
+/// A run costs about as much as this many elements of light work.
+constexpr int64_t kWork = 16 * kRun;
+
+/// Neighbouring pixels of one image, or their gradients.
+template <typename T>
+struct Run {
+  using Real = Level<T>;
+
+  PLAIT_HOST_DEVICE void Load(const T* images) {
+    const T* from = images + start;
+    const int step = channels == 3 ? 1 : 0;
+    for (int i = 0; i < count; ++i, from += channels) {
+      pixels[i] = {{Real(from[0]), Real(from[step]), Real(from[2 * step])}};
+    }
+  }
+
+  PLAIT_HOST_DEVICE void Store(T* images) const {
+    T* to = images + start;
+    const bool has_color = channels == 3;
+    for (int i = 0, last = count; i < last; ++i) {
+      *to++ = T(pixels[i][0]);
+      if (!has_color) continue;
+      *to++ = T(pixels[i][1]);
+      *to++ = T(pixels[i][2]);
+    }
+  }
+
+  template <typename F>
+  PLAIT_HOST_DEVICE void Change(F change) {
+    for (int i = 0; i < count; ++i) {
+      pixels[i] = change(pixels[i]).Map([](Real level) { return Saturate<T>(level); });
+    }
+  }
+
+  /// The first element.
+  int64_t start;
+  int count;
+  int channels;
+  Rgb<Real> pixels[kRun];
+};
+
+/// Images, and the recipes that they follow. `until` is the change to stop at, or `kNone`.
 template <typename T>
 struct Jitter {
   using Real = Level<T>;
@@ -65,55 +107,62 @@ struct Jitter {
   Jitter(const Tensor& images, const Tensor& recipes)
       : shape(images.shape), x(images.data<T>()), recipes(recipes.data<Step>()) {}
 
-  PLAIT_HOST_DEVICE int64_t At(int64_t image, int64_t pixel) const {
-    return (image * pixels + pixel) * shape.channels;
+  LoopBounds runs() const { return {shape.count, CeilDiv(pixels, kRun)}; }
+
+  PLAIT_HOST_DEVICE Run<T> Load(const T* images, int64_t image, int64_t index) const {
+    Run<T> run;
+    run.start = (image * pixels + index * kRun) * shape.channels;
+    run.count = static_cast<int>(Min(pixels - index * kRun, int64_t{kRun}));
+    run.channels = static_cast<int>(shape.channels);
+    run.Load(images);
+    return run;
   }
 
-  PLAIT_HOST_DEVICE Rgb<Real> Load(int64_t image, int64_t pixel) const {
-    const T* from = x + At(image, pixel);
-    const int64_t step = shape.channels / 3;
-    return {{Real(from[0]), Real(from[step]), Real(from[2 * step])}};
-  }
-
-  /// The pixel as it is just before the change `until`. `mean` is the grey that contrast keeps.
-  PLAIT_HOST_DEVICE Rgb<Real> Forward(int64_t image, int64_t pixel, Change until, Real mean) const {
-    Rgb<Real> y = Load(image, pixel);
+  /// `mean` is the grey that the change of contrast keeps.
+  PLAIT_HOST_DEVICE Run<T> Forward(int64_t image, int64_t index, Kind until, Real mean) const {
+    Run<T> y = Load(x, image, index);
     const Step* steps = recipes + image * kSteps;
-    for (int i = 0; i < kSteps && steps[i].change != kNone && steps[i].change != until; ++i) {
+    for (int i = 0; i < kSteps && steps[i].kind != kNone && steps[i].kind != until; ++i) {
       const auto amount = static_cast<Real>(steps[i].amount);
-      if (steps[i].change == kBrightness) {
-        for (Real& level : y.levels) level *= amount;
-      } else if (steps[i].change == kHue) {
-        y = HueTurn<Real>(y, amount).Result();
-        for (Real& level : y.levels) level += kRounding<T>;
+      if (steps[i].kind == kBrightness) {
+        y.Change([=](Rgb<Real> p) { return p.Map([=](Real level) { return level * amount; }); });
+      } else if (steps[i].kind == kContrast) {
+        y.Change([=](Rgb<Real> p) { return Stretch(p, amount, mean); });
+      } else if (steps[i].kind == kSaturation) {
+        y.Change([=](Rgb<Real> p) { return Stretch(p, amount, p.Gray()); });
       } else {
-        y = Stretch(y, amount, steps[i].change == kContrast ? mean : y.Gray());
+        y.Change([=](Rgb<Real> p) { return HueTurn<Real>(p, amount).Result(kRounding<T>); });
       }
-      for (Real& level : y.levels) level = Saturate<T>(level);
     }
     return y;
   }
 
-  /// Takes the pixel's gradient back to just after the change `until`. `mean` is the mean over the
-  /// image of the sum of the gradients just after the change of contrast.
-  PLAIT_HOST_DEVICE Rgb<Real> Backward(const T* grad, int64_t image, int64_t pixel, Change until,
-                                       Real mean) const {
-    Rgb<Real> dy{};
-    for (int c = 0; c < shape.channels; ++c) dy[c] = grad[At(image, pixel) + c];
+  /// `mean` is the mean over the image of a pixel's total gradient just after that change.
+  PLAIT_HOST_DEVICE Run<T> Backward(const T* grad, int64_t image, int64_t index, Kind until,
+                                    Real mean) const {
+    Run<T> dy = Load(grad, image, index);
+    // A grey pixel is read three times, but written once.
+    if (shape.channels == 1) dy.Change([](Rgb<Real> g) { return Rgb<Real>{{g[0], 0, 0}}; });
     const Step* steps = recipes + image * kSteps;
     for (int i = kSteps - 1; i >= 0; --i) {
-      if (steps[i].change == kNone) continue;
-      if (steps[i].change == until) break;
+      if (steps[i].kind == kNone) continue;
+      if (steps[i].kind == until) break;
       const auto amount = static_cast<Real>(steps[i].amount);
-      if (steps[i].change == kBrightness) {
-        dy = StretchGrad(dy, amount, Real(0));
-      } else if (steps[i].change == kHue) {
-        // Only the differences between channels matter here, so any mean grey will do.
-        dy = HueTurn<Real>(Forward(image, pixel, kHue, 0), amount).Grad(dy);
+      if (steps[i].kind == kBrightness) {
+        dy.Change([=](Rgb<Real> g) { return StretchGrad(g, amount, Real(0)); });
+      } else if (steps[i].kind == kContrast) {
+        dy.Change([=](Rgb<Real> g) { return StretchGrad(g, amount, mean); });
+      } else if (steps[i].kind == kSaturation) {
+        dy.Change([=](Rgb<Real> g) { return StretchGrad(g, amount, g.Sum()); });
       } else {
-        dy = StretchGrad(dy, amount, steps[i].change == kContrast ? mean : dy.Sum());
+        // Only the differences between channels matter here, so any mean grey will do.
+        const Run<T> before = Forward(image, index, kHue, 0);
+        for (int j = 0; j < dy.count; ++j) {
+          dy.pixels[j] = HueTurn<Real>(before.pixels[j], amount).Grad(dy.pixels[j]);
+        }
       }
     }
+    if (shape.channels == 1) dy.Change([](Rgb<Real> g) { return Rgb<Real>{{g.Sum(), 0, 0}}; });
     return dy;
   }
 
@@ -123,78 +172,52 @@ struct Jitter {
   const Step* recipes;
 };
 
-/// One pixel costs about as much as this many elements of light work.
-constexpr int64_t kWork = 16;
-
-/// The mean over each image of `value(image, pixel)`.
-template <typename Real, typename Value>
-const Real* ImageMeans(const KernelCall& k, const Images& images, const Value& value) {
+/// For each image, the `mean` that `Forward` needs, or with a `grad` the one that `Backward` does.
+template <typename T>
+const Level<T>* ContrastMeans(const KernelCall& k, const Jitter<T>& jitter, const T* grad) {
+  using Real = Level<T>;
   const DType dtype = std::is_same_v<Real, double> ? DType::kFloat64 : DType::kFloat32;
-  const int64_t pixels = images.pixels();
-  const Tensor all = k.Scratch({images.count, pixels}, dtype);
-  const Tensor means = k.Scratch({images.count, 1}, dtype);
-  Real* values = all.data<Real>();
-  const auto body = PLAIT_BODY(int64_t image, int64_t pixel) {
-    values[image * pixels + pixel] = value(image, pixel);
+  const LoopBounds runs = jitter.runs();
+  const Tensor all_shares = k.Scratch({runs.rows, runs.columns}, dtype);
+  const Tensor means = k.Scratch({runs.rows, 1}, dtype);
+  Real* shares = all_shares.data<Real>();
+  const auto body = PLAIT_BODY(int64_t image, int64_t index) {
+    const Run<T> run = grad != nullptr ? jitter.Backward(grad, image, index, kContrast, 0)
+                                       : jitter.Forward(image, index, kContrast, 0);
+    Real sum = 0;
+    for (int i = 0; i < run.count; ++i) {
+      sum += grad != nullptr ? run.pixels[i].Sum() : run.pixels[i].Gray();
+    }
+    shares[image * runs.columns + index] = sum / static_cast<Real>(jitter.pixels);
   };
-  ForEach(k, {images.count, pixels}, body, kWork);
-  Reduce(k, Reduction::kMean, all, means);
+  ForEach(k, runs, body, kWork);
+  Reduce(k, Reduction::kSum, all_shares, means);
   return means.data<Real>();
 }
-
-template <typename T>
-struct GrayAtContrast {
-  PLAIT_HOST_DEVICE Level<T> operator()(int64_t image, int64_t pixel) const {
-    return jitter.Forward(image, pixel, kContrast, 0).Gray();
-  }
-
-  Jitter<T> jitter;
-};
 
 template <typename T>
 void JitterKernel(const Ranges& ranges, const KernelCall& k) {
   DrawRecipes(k, ranges);
   if (k.out[0].size() == 0) return;
   const Jitter<T> jitter(k.in[0], k.out[1]);
-  const Level<T>* means = nullptr;
-  if (ranges.of[kContrast].is_used) {
-    means = ImageMeans<Level<T>>(k, jitter.shape, GrayAtContrast<T>{jitter});
-  }
+  const auto* means = ranges.of[kContrast].is_used ? ContrastMeans<T>(k, jitter, nullptr) : nullptr;
   T* y = k.out[0].data<T>();
-  const auto body = PLAIT_BODY(int64_t image, int64_t pixel) {
-    const auto levels = jitter.Forward(image, pixel, kNone, means != nullptr ? means[image] : 0);
-    T* to = y + jitter.At(image, pixel);
-    to[0] = static_cast<T>(levels[0]);
-    if (jitter.shape.channels == 1) return;
-    to[1] = static_cast<T>(levels[1]);
-    to[2] = static_cast<T>(levels[2]);
+  const auto body = PLAIT_BODY(int64_t image, int64_t index) {
+    jitter.Forward(image, index, kNone, means != nullptr ? means[image] : 0).Store(y);
   };
-  ForEach(k, {jitter.shape.count, jitter.pixels}, body, kWork);
+  ForEach(k, jitter.runs(), body, kWork);
 }
-
-template <typename T>
-struct GradientAtContrast {
-  PLAIT_HOST_DEVICE T operator()(int64_t image, int64_t pixel) const {
-    return jitter.Backward(dy, image, pixel, kContrast, 0).Sum();
-  }
-
-  Jitter<T> jitter;
-  const T* dy;
-};
 
 template <typename T>
 void JitterGrad(const NoParams&, const KernelCall& k) {
   const Jitter<T> jitter(k.in[1], k.in[2]);
   const T* dy = k.in[0].data<T>();
-  const T* means = ImageMeans<T>(k, jitter.shape, GradientAtContrast<T>{jitter, dy});
+  const T* means = ContrastMeans(k, jitter, dy);
   T* dx = k.out[0].data<T>();
-  const auto body = PLAIT_BODY(int64_t image, int64_t pixel) {
-    const Rgb<T> slopes = jitter.Backward(dy, image, pixel, kNone, means[image]);
-    const bool is_gray = jitter.shape.channels == 1;
-    T* to = dx + jitter.At(image, pixel);
-    for (int c = 0; c < jitter.shape.channels; ++c) to[c] = is_gray ? slopes.Sum() : slopes[c];
+  const auto body = PLAIT_BODY(int64_t image, int64_t index) {
+    jitter.Backward(dy, image, index, kNone, means[image]).Store(dx);
   };
-  ForEach(k, {jitter.shape.count, jitter.pixels}, body, kWork);
+  ForEach(k, jitter.runs(), body, kWork);
 }
 
 /// Ties the images to the first output, and gives the shape of their recipes.
@@ -257,10 +280,10 @@ struct FactorParams : dmlc::Parameter<FactorParams> {
   }
 };
 
-bool RegisterOne(const char* name, Change change, const char* doc) {
-  return Register<FactorParams>(name, doc, [change](const FactorParams& p) {
+bool RegisterOne(const char* name, Kind kind, const char* doc) {
+  return Register<FactorParams>(name, doc, [kind](const FactorParams& p) {
     Ranges ranges;
-    ranges.of[change] = {true, p.min_factor.As<double>(), p.max_factor.As<double>()};
+    ranges.of[kind] = {true, p.min_factor.As<double>(), p.max_factor.As<double>()};
     return ranges;
   });
 }

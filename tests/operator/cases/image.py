@@ -158,7 +158,7 @@ CASES = [
         empty=(),
         unlike_mxnet="Plait's own",
     ),
-    *(flip(name, (2, 3, 5, 3), unlike_mxnet=ONE_IMAGE) for name in ["left_right", "top_bottom"]),
+    *(flip(name, (2, 3, 35, 3), unlike_mxnet=ONE_IMAGE) for name in ["left_right", "top_bottom"]),
     *(random_flip(name, (4, 6, 3)) for name in ["left_right", "top_bottom"]),
     to_tensor(BATCH, unlike_mxnet="MXNet's gradient fails"),
     normalize((2, 3, 4, 5), (1, -2, 0.5), (2, 4, 0.5)),
