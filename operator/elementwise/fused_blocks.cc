@@ -7,10 +7,12 @@
 #include <array>
 #include <numeric>
 #include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "operator/broadcast.h"
 #include "operator/cpu/elements.h"
+#include "operator/cpu/halves.h"
 #include "operator/cpu/past_cache.h"
 #include "operator/cpu/thread_scratch.h"
 
@@ -33,6 +35,8 @@ void Gather(const T* x, const BroadcastWalk& walk, int64_t first, int64_t count,
     const int64_t run = std::min(count, extents[0] - place[0]);
     if (strides[0] == 0) {
       std::fill_n(to, run, static_cast<Widened<T>>(*x));
+    } else if constexpr (std::is_same_v<T, Float16>) {
+      ConvertRun(x, to, run);
     } else if constexpr (kIsHalf<T>) {
       for (int64_t i = 0; i < run; ++i) to[i] = static_cast<float>(x[i]);
     } else {

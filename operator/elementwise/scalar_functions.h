@@ -56,8 +56,22 @@ PLAIT_HOST_DEVICE T Cos(T x) {
   return std::cos(x);
 }
 template <typename T>
+PLAIT_HOST_DEVICE T Tan(T x) {
+  return std::tan(x);
+}
+template <typename T>
+PLAIT_HOST_DEVICE T Atan(T x) {
+  return std::atan(x);
+}
+template <typename T>
 PLAIT_HOST_DEVICE T Erf(T x) {
   return std::erf(x);
+}
+
+/// exp(-x^2 / 2).
+template <typename T>
+PLAIT_HOST_DEVICE T Bell(T x) {
+  return Exp(x * x * T(-0.5));
 }
 
 /// The chance that a standard normal value is below `x`, with its digits kept in the lower tail.

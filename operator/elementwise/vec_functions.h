@@ -11,7 +11,7 @@
 #define PLAIT_OPERATOR_ELEMENTWISE_VEC_FUNCTIONS_H
 #endif
 
-#include <array>
+#include <cstdint>
 #include <limits>
 
 #include "operator/cpu/vec.h"
@@ -22,20 +22,9 @@ namespace plait::op::HWY_NAMESPACE {
 
 using op::Ceil, op::Floor, op::Log, op::Round, op::Trunc;
 
-/// Applies a function of plain numbers to each lane.
-template <auto kFunction, typename T, typename... More>
-Vec<T> PerLane(Vec<T> first, More... more) {
-  using Lanes = std::array<T, Vec<T>::kLanes>;
-  const auto spill = [](Vec<T> x) HWY_ATTR {
-    Lanes lanes;
-    x.Store(lanes.data());
-    return lanes;
-  };
-  const auto apply = [](Lanes y, const auto&... others) {
-    for (size_t i = 0; i < y.size(); ++i) y[i] = kFunction(y[i], others[i]...);
-    return y;
-  };
-  return Vec<T>::Load(apply(spill(first), spill(more)...).data());
+template <auto kFunction, typename T>
+Vec<T> PerLane(Vec<T> x) {
+  return PerLane<T>([](T lane, T) { return kFunction(lane); }, x, x);
 }
 
 template <typename T>
@@ -49,12 +38,41 @@ HWY_INLINE Vec<T> CopySign(Vec<T> magnitude, Vec<T> sign) {
 }
 
 /// The coefficients start with the constant.
-template <typename... Higher>
-HWY_INLINE Vec<float> Polynomial([[maybe_unused]] Vec<float> x, float constant, Higher... higher) {
+template <typename T, typename... Higher>
+HWY_INLINE Vec<T> Polynomial([[maybe_unused]] Vec<T> x, double constant, Higher... higher) {
   if constexpr (sizeof...(Higher) == 0) {
-    return constant;
+    return T(constant);
   } else {
-    return MulAdd(Polynomial(x, higher...), x, Vec<float>(constant));
+    return MulAdd(Polynomial(x, higher...), x, Vec<T>(T(constant)));
+  }
+}
+
+/// `x`, or the nearer of `-bound` and `bound`.
+template <typename T>
+HWY_INLINE Vec<T> Within(Vec<T> x, T bound) {
+  return Select(Abs(x) > bound, CopySign(Vec<T>(bound), x), x);
+}
+
+constexpr double kLogOfTwo = 0.6931471805599453;
+
+/// 2^x, where that is a normal number, to about 1e-7 in floats and 1e-11 in doubles. It needs half
+/// the work of `Exp`.
+template <typename T>
+HWY_INLINE Vec<T> PowerOfTwo(Vec<T> x) {
+  using Tag = typename Vec<T>::Tag;
+  using Limits = std::numeric_limits<T>;
+  // The sum's last bits are the nearest whole number, with the bias of an exponent.
+  const Vec<T> shift = T(1.5) / Limits::epsilon() + (Limits::max_exponent - 1);
+  const Vec<T> sum = x + shift;
+  const auto bits =
+      hn::ShiftLeft<Limits::digits - 1>(hn::BitCast(hn::RebindToUnsigned<Tag>(), sum.raw));
+  const Vec<T> whole = hn::BitCast(Tag(), bits);
+  const Vec<T> r = (x - (sum - shift)) * T(kLogOfTwo);
+  if constexpr (sizeof(T) == 4) {
+    return whole * Polynomial(r, 1, 1, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720.);
+  } else {
+    return whole * Polynomial(r, 1, 1, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040.,
+                              1 / 40320., 1 / 362880.);
   }
 }
 
@@ -103,6 +121,17 @@ HWY_INLINE Vec<T> Cos(Vec<T> x) {
   return OfAnyAngle<op::Cos<T>>(x, Vec<T>(hn::Cos(typename Vec<T>::Tag(), x.raw)));
 }
 
+template <typename T>
+HWY_INLINE Vec<T> Tan(Vec<T> x) {
+  const typename Vec<T>::Tag tag;
+  return OfAnyAngle<op::Tan<T>>(x, Vec<T>(hn::Sin(tag, x.raw)) / Vec<T>(hn::Cos(tag, x.raw)));
+}
+
+template <typename T>
+HWY_INLINE Vec<T> Atan(Vec<T> x) {
+  return hn::Atan(typename Vec<T>::Tag(), Within(x, T(1e18)).raw);
+}
+
 HWY_INLINE Vec<double> Erf(Vec<double> x) { return PerLane<op::Erf<double>>(x); }
 
 /// x P(x^2) / Q(x^2), fitted for the least relative error up to 3.92, beyond which the result
@@ -117,33 +146,60 @@ HWY_INLINE Vec<float> Erf(Vec<float> x) {
   return Select(hn::Or(Abs(x) > 3.92F, Abs(ratio) > 1), CopySign(Vec<float>(1), x), ratio);
 }
 
+HWY_INLINE Vec<double> Bell(Vec<double> x) { return Exp(x * x * -0.5); }
+
+/// It is 0 where it would be subnormal.
+HWY_INLINE Vec<float> Bell(Vec<float> x) {
+  const Vec<float> exponent = x * x * static_cast<float>(-0.5 / kLogOfTwo);
+  return Select(exponent < -126, Vec<float>(0), PowerOfTwo(exponent));
+}
+
 HWY_INLINE Vec<double> NormalCdf(Vec<double> x) { return PerLane<op::NormalCdf<double>>(x); }
 
-/// The tail is exp(-x^2 / 2) P(|x|) / Q(|x|), fitted in the same way up to where it rounds to 0.
+/// The tail is `Bell` times P(|x|) / Q(|x|), fitted in the same way up to where it rounds to 0.
 HWY_INLINE Vec<float> NormalCdf(Vec<float> x) {
-  const Vec<float> z = Min(Abs(x), Vec<float>(kNormalRange));
+  const Vec<float> z = hn::Min(Abs(x).raw, Vec<float>(kNormalRange).raw);
   const Vec<float> ratio =
       Polynomial(z, 0.5F, 0.437596112F, 0.182690993F, 4.04420979e-2F, 4.08564461e-3F) /
       Polynomial(z, 1, 1.67307711F, 1.20030046F, 0.468027204F, 0.101379886F, 1.02410698e-2F);
-  const Vec<float> tail = Exp(x * x * -0.5F) * ratio;
+  const Vec<float> tail = Bell(x) * ratio;
   return Select(x < 0, tail, Vec<float>(1) - tail);
 }
 
-HWY_INLINE Vec<double> AnyPower(Vec<double> a, Vec<double> b) {
-  return PerLane<op::Pow<double>>(a, b);
+/// To about 1e-12, for an `x` that is not negative and that a float can hold.
+HWY_INLINE Vec<double> Log2OfFloat(Vec<double> x) {
+  using V = Vec<double>;
+  const hn::RebindToUnsigned<V::Tag> words;
+  const auto bits_of = [&](V value) HWY_ATTR { return hn::BitCast(words, value.raw); };
+  // x is 2^exponent times a `near_one` between the roots of a half and of 2.
+  const auto lowest = bits_of(0.7071067811865476);
+  const auto shifted = hn::Add(bits_of(x), hn::Sub(bits_of(1), lowest));
+  const auto fraction = hn::And(shifted, hn::Set(words, (uint64_t{1} << 52) - 1));
+  const V near_one = hn::BitCast(V::Tag(), hn::Add(fraction, lowest));
+  const V exponent =
+      V(hn::BitCast(V::Tag(), hn::Or(hn::ShiftRight<52>(shifted), bits_of(0x1p52)))) -
+      (0x1p52 + 1023);
+  const V s = (near_one - 1) / (near_one + 1);
+  const V series = Polynomial(s * s, 1, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11., 1 / 13.);
+  const V infinity = std::numeric_limits<double>::infinity();
+  return Select(x == 0, -infinity,
+                Select(x < infinity, MulAdd(s * (2 / kLogOfTwo), series, exponent), x));
 }
 
-/// exp(b log |a|) in doubles leaves digits to spare, so a power that a float can hold is exact.
+HWY_INLINE Vec<double> AnyPower(Vec<double> a, Vec<double> b) { return Pow<double>(a, b); }
+
+/// 2^(b log2 |a|) in doubles leaves digits to spare, so a power that a float can hold is exact.
 inline Vec<float> AnyPower(Vec<float> a, Vec<float> b) {
 #if HWY_TARGET == HWY_SCALAR
-  return PerLane<op::Pow<float>>(a, b);
+  return Pow<float>(a, b);
 #else
   using V = Vec<float>;
   const hn::Half<V::Tag> half;
   const auto in_doubles = [&](auto base, auto exponent) HWY_ATTR {
     const auto widen = [](auto x)
                            HWY_ATTR -> Vec<double> { return hn::PromoteTo(Vec<double>::Tag(), x); };
-    return hn::DemoteTo(half, Exp(widen(exponent) * Log(widen(base))).raw);
+    return hn::DemoteTo(half,
+                        PowerOfTwo(Within(widen(exponent) * Log2OfFloat(widen(base)), 200.0)).raw);
   };
   const V size = Abs(a);
   const V magnitude =
@@ -169,6 +225,7 @@ HWY_INLINE Vec<T> Raise(Vec<T> a, Vec<T> b) {
   return Select(is_product, product, Select(is_root, root, AnyPower(a, b)));
 }
 
+// These come before the template in `vec.h`, which goes lane by lane.
 HWY_INLINE Vec<float> Pow(Vec<float> a, Vec<float> b) { return Raise(a, b); }
 HWY_INLINE Vec<double> Pow(Vec<double> a, Vec<double> b) { return Raise(a, b); }
 

@@ -61,7 +61,14 @@ def test_binary_functions_over_the_whole_range(name, dtype, rng):
     notable = [*EXTREMES, 1, -1, 2, 3, 0.5, 4, 2**24 - 1]
     pairs = np.reshape(np.meshgrid(notable, notable), (2, -1))
     inputs = [[*part, *whole_range(dtype, rng)] for part in pairs]
+    moderate = [2 ** rng.uniform(-3, 3, 1000), rng.uniform(-45, 45, 1000)]
+    near_one = [1 + rng.uniform(-1e-3, 1e-3, 1000), rng.uniform(-9e4, 9e4, 1000)]
+    inputs = np.hstack([inputs, moderate, near_one])
     assert_follows(getattr(mx.nd, f"broadcast_{name}"), getattr(np, name), dtype, inputs, ulps=4)
+
+
+def test_gelu_keeps_its_digits_where_networks_use_it():
+    assert_follows(mx.nd._internal._gelu, UNARY["_gelu"][0], "float32", [np.linspace(-3, 6, 9999)])
 
 
 @pytest.mark.cpu

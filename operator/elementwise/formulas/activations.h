@@ -151,7 +151,7 @@ struct Gelu {
   static constexpr auto kTypes = kFloats;
   template <typename T>
   PLAIT_HOST_DEVICE static T Map(T x) {
-    return Max(x, T(-kNormalRange)) * NormalCdf(x);
+    return Select(x < T(-kNormalRange), T(0), x * NormalCdf(x));
   }
   static Expr Grad(Expr x, Expr, Expr dy) { return Call("_gelu_grad", {dy, x}); }
 };
@@ -162,8 +162,8 @@ struct GeluGrad {
   static constexpr auto kTypes = kFloats;
   template <typename T>
   PLAIT_HOST_DEVICE static T Map(T a, T b) {
-    const T x = Min(Max(b, T(-kNormalRange)), T(kNormalRange));
-    return a * (NormalCdf(x) + x * Exp(x * x * T(-0.5)) * T(kNormalPeak));
+    return a *
+           (NormalCdf(b) + Select(Abs(b) > T(kNormalRange), T(0), b * Bell(b) * T(kNormalPeak)));
   }
   static Exprs Grad(Expr a, Expr b, Expr, Expr dy) {
     const Expr density = Call("exp", {b * b * -0.5}) * kNormalPeak;

@@ -192,7 +192,7 @@ struct Division {
 PLAIT_BINARY_OP(Division, "elemwise_div _div _Div", "broadcast_div", "_div_scalar _DivScalar",
                 "_rdiv_scalar _RDivScalar");
 
-struct Remainder : OneByOne {
+struct Remainder {
   static constexpr auto kDoc = "The remainder of a / b, with the sign of b; 0 where b is 0.";
   static constexpr auto kTypes = kNumbers;
   template <typename T>

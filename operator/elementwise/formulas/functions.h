@@ -105,6 +105,28 @@ struct Cosine {
 };
 PLAIT_UNARY_OP(Cosine, "cos");
 
+struct Tangent {
+  static constexpr auto kDoc = "The tangent of an angle in radians.";
+  static constexpr auto kTypes = kFloats;
+  template <typename T>
+  PLAIT_HOST_DEVICE static T Map(T x) {
+    return Tan(x);
+  }
+  static Expr Grad(Expr, Expr y, Expr dy) { return dy * (y * y + 1); }
+};
+PLAIT_UNARY_OP(Tangent, "tan");
+
+struct ArcTangent {
+  static constexpr auto kDoc = "The angle from -pi/2 to pi/2 whose tangent is x.";
+  static constexpr auto kTypes = kFloats;
+  template <typename T>
+  PLAIT_HOST_DEVICE static T Map(T x) {
+    return Atan(x);
+  }
+  static Expr Grad(Expr x, Expr, Expr dy) { return dy / (x * x + 1); }
+};
+PLAIT_UNARY_OP(ArcTangent, "arctan");
+
 struct ErrorFunction {
   static constexpr auto kDoc = "Gauss's error function.";
   static constexpr auto kTypes = kFloats;

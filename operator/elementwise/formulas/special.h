@@ -55,17 +55,6 @@ struct DecimalLogarithm : OneByOne {
 };
 PLAIT_UNARY_OP(DecimalLogarithm, "log10");
 
-struct Tangent : OneByOne {
-  static constexpr auto kDoc = "The tangent of an angle in radians.";
-  static constexpr auto kTypes = kFloats;
-  template <typename T>
-  PLAIT_HOST_DEVICE static T Map(T x) {
-    return std::tan(x);
-  }
-  static Expr Grad(Expr, Expr y, Expr dy) { return dy * (y * y + 1); }
-};
-PLAIT_UNARY_OP(Tangent, "tan");
-
 struct ArcSine : OneByOne {
   static constexpr auto kDoc = "The angle from -pi/2 to pi/2 whose sine is x.";
   static constexpr auto kTypes = kFloats;
@@ -87,17 +76,6 @@ struct ArcCosine : OneByOne {
   static Expr Grad(Expr x, Expr, Expr dy) { return -dy * Call("rsqrt", {(1 - x) * (x + 1)}); }
 };
 PLAIT_UNARY_OP(ArcCosine, "arccos");
-
-struct ArcTangent : OneByOne {
-  static constexpr auto kDoc = "The angle from -pi/2 to pi/2 whose tangent is x.";
-  static constexpr auto kTypes = kFloats;
-  template <typename T>
-  PLAIT_HOST_DEVICE static T Map(T x) {
-    return std::atan(x);
-  }
-  static Expr Grad(Expr x, Expr, Expr dy) { return dy / (x * x + 1); }
-};
-PLAIT_UNARY_OP(ArcTangent, "arctan");
 
 struct HyperbolicSine : OneByOne {
   static constexpr auto kDoc = "The hyperbolic sine.";
