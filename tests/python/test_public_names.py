@@ -9,7 +9,8 @@ import plait as mx
 
 def public_names(module, operators):
     for name in module.__all__:
-        if name in operators:  # The operator table guards these.
+        # The operator table guards these. `sym.var` only shares its name with one.
+        if name in operators and (module, name) != (mx.sym, "var"):
             continue
         value = getattr(module, name)
         yield f"{module.__name__}.{name}"

@@ -11,4 +11,4 @@ __getattr__ = _operators.get
 __dir__ = _operators.dir
 __all__ = ["Symbol", "contrib", "image", "linalg", "op", "random"]
 __all__ += _functions.__all__
-__all__ += _operators.names
+__all__ += [name for name in _operators.names if name != "var"]  # That one makes a variable.
