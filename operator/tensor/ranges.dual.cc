@@ -16,6 +16,12 @@ struct Ramp {
   int64_t repeat = 1;
 };
 
+// Python's default step is 1.0, which must not cost a large start its last digits.
+bool IsWhole(const Scalar& number) {
+  const auto real = number.As<double>();
+  return number.is_integer() || (real == std::trunc(real) && std::abs(real) < 0x1p63);
+}
+
 template <typename T, typename Number>
 void WriteRampIn(const KernelCall& k, const Ramp& ramp) {
   T* y = k.out[0].data<T>();
@@ -30,7 +36,7 @@ void WriteRampIn(const KernelCall& k, const Ramp& ramp) {
 
 // Each element is computed from its position, in float64 or int64, so no error builds up.
 void WriteRamp(const KernelCall& k, const Ramp& ramp) {
-  if (k.out[0].dtype == DType::kInt64 && ramp.start.is_integer() && ramp.step.is_integer()) {
+  if (k.out[0].dtype == DType::kInt64 && IsWhole(ramp.start) && IsWhole(ramp.step)) {
     return WriteRampIn<int64_t, int64_t>(k, ramp);
   }
   Dispatch<kNumbers>(k.out[0].dtype,
@@ -48,7 +54,7 @@ struct ArangeParams : dmlc::Parameter<ArangeParams> {
   PLAIT_PARAMS(ArangeParams) {
     DMLC_DECLARE_FIELD(start).describe("The first value; or, with no `stop`, the end from 0.");
     DMLC_DECLARE_FIELD(stop).set_default({}).describe("The end, which is not reached.");
-    DMLC_DECLARE_FIELD(step).set_default(Scalar::Integer(1)).describe("The spacing; not 0.");
+    DMLC_DECLARE_FIELD(step).set_default(1).describe("The spacing; not 0.");
     DMLC_DECLARE_FIELD(repeat).set_default(1).set_lower_bound(1).describe("Copies of each value.");
     DMLC_DECLARE_FIELD(infer_range)
         .set_default(false)
@@ -57,14 +63,14 @@ struct ArangeParams : dmlc::Parameter<ArangeParams> {
     DMLC_DECLARE_FIELD(dtype).set_default(DType::kFloat32).describe("The dtype.");
   }
 
-  Scalar First() const { return stop || infer_range ? start : Scalar::Integer(0); }
+  Scalar First() const { return stop || infer_range ? start : Scalar(); }
 };
 
-// How many steps from `first` stay short of `end`. Integers are counted exactly.
+// How many steps from `first` stay short of `end`. Whole numbers are counted exactly.
 int64_t CountSteps(const Scalar& first, const Scalar& end, const Scalar& step) {
   PLAIT_CHECK(step.As<double>() != 0, "step must not be 0");
   double count = std::ceil((end.As<double>() - first.As<double>()) / step.As<double>());
-  if (first.is_integer() && end.is_integer() && step.is_integer()) {
+  if (IsWhole(first) && IsWhole(end) && IsWhole(step)) {
     const __int128_t stride = step.As<int64_t>();
     const __int128_t span = __int128_t{end.As<int64_t>()} - first.As<int64_t>();
     count = static_cast<double>((span + stride + (stride > 0 ? -1 : 1)) / stride);
@@ -98,8 +104,8 @@ struct ArangeLikeParams : dmlc::Parameter<ArangeLikeParams> {
   std::string ctx;
   std::optional<int64_t> axis;
   PLAIT_PARAMS(ArangeLikeParams) {
-    DMLC_DECLARE_FIELD(start).set_default(Scalar::Integer(0)).describe("The first value.");
-    DMLC_DECLARE_FIELD(step).set_default(Scalar::Integer(1)).describe("The spacing.");
+    DMLC_DECLARE_FIELD(start).set_default(0).describe("The first value.");
+    DMLC_DECLARE_FIELD(step).set_default(1).describe("The spacing.");
     DMLC_DECLARE_FIELD(repeat).set_default(1).set_lower_bound(1).describe("Copies of each value.");
     DMLC_DECLARE_FIELD(ctx).set_default("").describe("Accepted from MXNet's files; unused.");
     DMLC_DECLARE_FIELD(axis).set_default({}).describe(

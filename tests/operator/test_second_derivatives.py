@@ -18,6 +18,10 @@ def pooling(**attrs):
     )
 
 
+def scaled(function):
+    return lambda x, gamma: function(x * gamma.reshape(2, 1, 1)), True
+
+
 def batch_norm(**attrs):
     return lambda x, gamma: nd.BatchNorm(x, gamma, gamma, array([1, -1]), array([2, 3]), **attrs)
 
@@ -34,6 +38,12 @@ LAYERS = {
     "fixed gamma": (batch_norm(), True),
     "global statistics": (batch_norm(fix_gamma=False, use_global_stats=True), True),
     "inference": (batch_norm(fix_gamma=False), False),
+    "norm": scaled(lambda x: nd.norm(x, axis=(1, 3))),
+    "moments": scaled(lambda x: nd.add_n(*nd.moments(x, axes=(0, 2)))),
+    "var": scaled(lambda x: nd.var(x, axis=2, ddof=1)),
+    "cumprod": scaled(lambda x: nd.cumprod(x / 2, axis=(1, 3), reverse=True)),
+    "topk": scaled(lambda x: nd.topk(x, 2, 3, "value")),
+    "repeating": scaled(lambda x: nd.tile(nd.repeat(nd.diag(x), 2, 1), 2)),
 }
 
 
