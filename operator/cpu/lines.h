@@ -108,7 +108,7 @@ class Lines {
   }
 
   template <typename Body>
-  void ForEach(int64_t first, int64_t last, Body body) const {
+  [[gnu::flatten]] void ForEach(int64_t first, int64_t last, Body body) const {
     const auto [outer, length, inner] = shape_;
     for (int64_t i = first; i < last; ++i) {
       if (inner == 1) {
