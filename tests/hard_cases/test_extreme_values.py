@@ -66,6 +66,7 @@ def test_the_first_nan_wins(op, place):
 def test_float16_norms_do_not_overflow_on_the_way():
     x = nd.array([[300, -300] * 32], dtype="float16")
     gamma, beta = nd.ones(64, dtype="float16"), nd.zeros(64, dtype="float16")
+    assert nd.norm(x).asscalar() == 2400
     assert nd.L2Normalization(x).asnumpy().tolist() == [[0.125, -0.125] * 32]
     assert nd.LayerNorm(x, gamma, beta).asnumpy().tolist() == [[1, -1] * 32]
 

@@ -34,6 +34,7 @@ def test_on_each_simd_target(target):
     names = ["table", "elementwise", "fused", "softmax", "random", "random_shapes", "stores"]
     files = [HERE / f"test_{name}.py" for name in names]
     files.append(HERE.parent / "symbolic" / "test_random_graphs.py")
+    files.append(HERE.parent / "hard_cases" / "test_extreme_values.py")
     run = python("-m", "pytest", "-qq", "-p", "no:cacheprovider", *files, PLAIT_SIMD=target)
     assert run.returncode == 0, run.stdout + run.stderr
 
