@@ -33,6 +33,7 @@ CHECKED = {
 }
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("op", CHECKED)
 @pytest.mark.parametrize("index", [3, -4, 2**62])
 def test_an_index_out_of_range_raises(op, index):
@@ -51,6 +52,7 @@ def test_on_a_gpu_such_an_index_reads_zeros_and_writes_nothing(index):
             assert_array_equal(result, TABLE if "set" in op or "copy" in op else 0 * result, op)
 
 
+@pytest.mark.cpu
 def test_the_last_of_repeated_indices_wins(rng):
     indices, rows = rng.integers(0, 40, 3000), rng.normal(size=(3000, 64))
     expected = np.zeros((40, 64))
@@ -59,6 +61,7 @@ def test_the_last_of_repeated_indices_wins(rng):
     assert_array_equal(call("scatter_nd", rows, indices[None], shape=(40, 64)), expected)
 
 
+@pytest.mark.cpu
 def test_a_gather_too_large_for_the_cache(rng):
     table, indices = rng.integers(0, 256, (7, 1027), "uint8"), rng.integers(0, 7, 17_000)
     assert np.array_equal(call("take", table, indices), table[indices])

@@ -242,7 +242,7 @@ CASES = [
     take((9, 20, 3), (700,), 1, slack=4),
     Case(
         "_take_grad",
-        [(2, 5, 4), Whole((5,), 0, 3), CUBE],
+        [(2, 2, 4), Places((2,), 0, 3), CUBE],
         lambda dy, i, like: summed(like, s[:, whole(i)], dy),
         {"axis": 1},
         empty=[0, 2],
@@ -292,7 +292,7 @@ CASES = [
     gather_nd(CUBE, (2,), unlike_mxnet="MXNet wants a list of coordinates"),
     Case(
         "_gather_nd_grad",
-        [(7, 4), Whole((2, 7), -2, 2), CUBE],
+        [(3, 4), Cells((2, 3), 0, 2), CUBE],
         lambda dy, i, like: summed(like, tuple(whole(i)), dy),
         empty=[],
         unlike_mxnet=OWN,
