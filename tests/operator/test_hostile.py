@@ -13,9 +13,11 @@ MOST_SHOWN = 5
 
 @pytest.mark.parametrize("name", operators_with_rows())
 def test_hostile_calls_do_no_harm(name, pytestconfig):
+    device = pytestconfig.getoption("--device")
+    repeats = 6 if device == "cpu" else 2  # The emulator is slow.
     for seed in range(pytestconfig.getoption("--hostile-rounds")):
-        calls = list(hostile_calls(name, seed))
-        if faults := find_faults(calls, pytestconfig.getoption("--device")):
+        calls = list(hostile_calls(name, seed, repeats))
+        if faults := find_faults(calls, device):
             pytest.fail("\n".join(faults[-MOST_SHOWN:]), pytrace=False)
 
 

@@ -1,5 +1,6 @@
 """Makes hostile calls of an operator, by spoiling the table's rows."""
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -21,6 +22,7 @@ HUGE = [2**31 - 1, 2**31, 2**32, 2**32 + 1, 2**62, 2**63 - 1, -(2**31), -(2**62)
 REALS = [math.nan, math.inf, -math.inf, 1e30, -1e30, 1e300, 1e-40, 0.5, -0.5]
 JUNK = [None, "", "junk", (), (None,), 1.5, 2**64, (1,) * 40]
 LARGEST_ROW = 4096
+GUESSES = 40
 
 
 @dataclass
@@ -37,20 +39,21 @@ class Chooser:
         return self(self([SMALL, HUGE, REALS]))
 
 
-def hostile_calls(name, seed):
-    """More calls for an operator with more attributes, each spoiled in one to three ways."""
+def hostile_calls(name, seed, repeats):
+    """Spoils so many calls in each way that there is, and some of them in other ways too."""
     choose = Chooser(np.random.default_rng([zlib.crc32(name.encode()), seed]))
     op = mx._core.describe_operator(name)
     attributes = [parse_attribute(a.name, a.summary, a.doc) for a in op.attrs]
     own, covering = _rows()[name]
+    sound = [*map(_call_of, own)] or _guess_calls(op, attributes, covering, choose)
     spoilers = [functools.partial(_spoil_attribute, a) for a in attributes if a.name != "ctx"]
     if op.inputs:
         spoilers += [_spoil_rank, _spoil_extent, _spoil_dtype, _spoil_elements] * 2 + [_drop_input]
-    for turn in range(6 * len(spoilers)):
-        if own:
-            call = _call_of(choose(own))
-        else:
-            call = _guess_call(op, attributes, choose(covering), choose)
+    if any(port.is_list for port in op.inputs):
+        spoilers.append(_repeat_input)
+    for turn in range(repeats * len(spoilers)):
+        call = choose(sound)
+        call = dataclasses.replace(call, inputs=list(call.inputs), attrs=dict(call.attrs))
         further = [choose(spoilers) for _ in range(choose([0, 0, 1, 2]))]
         for spoil in [spoilers[turn % len(spoilers)], *further]:
             spoil(call, choose)
@@ -86,19 +89,31 @@ def _call_of(case):
     return Call(case.op, _inputs_of(case), dict(case.attrs), case.differentiable)
 
 
-def _guess_call(op, attributes, case, choose):
-    """A call of an internal operator, from the arrays and attributes of a row that it serves."""
-    with np.errstate(all="ignore"):
-        outputs = case.reference(*case.draw("float64"))
-    outputs = outputs if isinstance(outputs, tuple) else [outputs]
-    arrays = _inputs_of(case) + [Input(np.asarray(y), "float32") for y in outputs]
-    attrs = {a.name: case.attrs[a.name] for a in attributes if a.name in case.attrs}
-    attrs |= {a.name: _plausible(a, choose) for a in attributes if a.is_required} | attrs
-    try:
-        count = len(find_operator(mx.sym, op.name)(**attrs).list_inputs())
-    except mx.MXNetError:
+def _guess_calls(op, attributes, cases, choose):
+    """Calls of an internal operator, from the arrays and attributes of rows that it serves."""
+    guesses = []
+    for case in [choose(cases) for _ in range(3)]:
+        with np.errstate(all="ignore"):
+            outputs = case.reference(*case.draw("float64"))
+        outputs = outputs if isinstance(outputs, tuple) else [outputs]
+        arrays = _inputs_of(case) + [Input(np.asarray(y), "float32") for y in outputs]
+        attrs = {a.name: _plausible(a, choose) for a in attributes if a.is_required}
+        attrs |= {a.name: case.attrs[a.name] for a in attributes if a.name in case.attrs}
         count = len(op.inputs)
-    return Call(op.name, [choose(arrays) for _ in range(count)], attrs, differentiate=False)
+        with contextlib.suppress(mx.MXNetError):
+            count = len(find_operator(mx.sym, op.name)(**attrs).list_inputs())
+        inputs = ([choose(arrays) for _ in range(count)] for _ in range(GUESSES))
+        guesses += [Call(op.name, chosen, attrs, differentiate=False) for chosen in inputs]
+    return [call for call in guesses if _shapes_agree(call)] or guesses
+
+
+def _shapes_agree(call):
+    inputs = [mx.sym.var(f"x{i}", shape=x.values.shape) for i, x in enumerate(call.inputs)]
+    try:
+        find_operator(mx.sym, call.op)(*inputs, **call.attrs).infer_shape_partial()
+    except mx.MXNetError:
+        return False
+    return True
 
 
 def _plausible(attribute, choose):
@@ -195,5 +210,8 @@ def _spoil_elements(call, choose):
 
 
 def _drop_input(call, choose):
-    """Or repeats one."""
-    call.inputs = choose([call.inputs[:-1], call.inputs + call.inputs[-1:]])
+    call.inputs = call.inputs[:-1]
+
+
+def _repeat_input(call, choose):
+    call.inputs += call.inputs[-1:]

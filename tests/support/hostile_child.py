@@ -72,6 +72,7 @@ def find_faults(calls, device, run=None):
 
 def _serve(calls, device, run, pipe):
     os.environ["PLAIT_NUM_THREADS"] = "2"  # Stacks count against the limit.
+    os.environ["PLAIT_EMULATOR_MEMORY"] = str(MEMORY_LIMIT // 4)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with mx.Context(device), np.errstate(all="ignore"):
         mx.nd.ones(1).wait_to_read()
