@@ -16,6 +16,7 @@ NAMESPACES = {
     "contrib": {"prefix": "_contrib_"},
     "image": {"prefix": "_image_"},
     "linalg": {"prefix": "_linalg_"},
+    "random": {"prefix": "_random_", "suffix": "_like"},
 }
 OPERANDS = {"ndarray": "NDArray", "symbol": "Symbol"}
 NOTES = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"

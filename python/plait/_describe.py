@@ -33,11 +33,11 @@ _TYPES = {
 }
 
 
-def names_in_namespace(prefix: str = "", internal: bool = False) -> list[str]:
-    """The operators whose names start with `prefix`, less the prefix. They are `internal` if what
-    is left starts with an underscore."""
+def names_in_namespace(prefix: str = "", internal: bool = False, suffix: str = "") -> list[str]:
+    """The operators whose names have `prefix` and `suffix`, less the prefix. They are `internal` if
+    what is left starts with an underscore."""
     names = (n.removeprefix(prefix) for n in _core.operator_names() if n.startswith(prefix))
-    return [name for name in names if name.startswith("_") == internal]
+    return [name for name in names if name.startswith("_") == internal and name.endswith(suffix)]
 
 
 def attributes_of(op: _core.Op) -> list[Attribute]:

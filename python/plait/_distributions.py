@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
-
-from ._operators import Function, Namespace, Operator
 
 
 def are_arrays(parameters: dict[str, Any], kind: type) -> bool:
@@ -17,10 +14,3 @@ def are_arrays(parameters: dict[str, Any], kind: type) -> bool:
             f"but only {arrays[0]} is of that type"
         )
     return bool(arrays)
-
-
-def like_functions(module: dict[str, Any], make: Callable[[Operator, str], Function]) -> Namespace:
-    """`uniform_like` and its kin, which are operators as they stand."""
-    namespace = Namespace(module, make, prefix="_random_")
-    namespace.names = [name for name in namespace.names if name.endswith("_like")]
-    return namespace

@@ -123,8 +123,7 @@ operator_named = functools.cache(Operator)
 class Namespace:
     """Offers some operators as a module's functions, each made on first use.
 
-    With a `prefix`, these are the operators whose names start with it, less the prefix. Without,
-    they are those whose names start with an underscore, or those whose names do not.
+    `names_in_namespace` says which they are.
     """
 
     def __init__(
@@ -133,9 +132,10 @@ class Namespace:
         make: Callable[[Operator, str], Function],
         prefix: str = "",
         internal: bool = False,
+        suffix: str = "",
     ) -> None:
         self._module, self._make, self._prefix = module, make, prefix
-        self.names = names_in_namespace(prefix, internal)
+        self.names = names_in_namespace(prefix, internal, suffix)
 
     def get(self, name: str) -> Function:
         if name not in self.names:

@@ -1,5 +1,7 @@
 """Arrays, and every operator as a function of arrays."""
 
+from typing import TYPE_CHECKING
+
 from .._operators import Namespace as _Namespace
 from . import _dlpack, _functions, _internal, contrib, image, linalg, op, random, utils  # noqa: F401
 from ._call import make_function as _make_function
@@ -8,10 +10,14 @@ from ._functions import *  # noqa: F403
 from .ndarray import NDArray, array
 from .utils import load, load_frombuffer, save
 
-_operators = _Namespace(globals(), _make_function)
-__getattr__ = _operators.get
-__dir__ = _operators.dir
 __all__ = ["NDArray", "array", "load", "load_frombuffer", "save"]
 __all__ += ["contrib", "image", "linalg", "op", "random", "utils"]
 __all__ += _dlpack.__all__ + _functions.__all__
-__all__ += _operators.names
+
+if TYPE_CHECKING:
+    from .._stubs.ndarray_op import *  # noqa: F403
+else:
+    _operators = _Namespace(globals(), _make_function)
+    __getattr__ = _operators.get
+    __dir__ = _operators.dir
+    __all__ += _operators.names

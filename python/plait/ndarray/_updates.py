@@ -86,7 +86,12 @@ def multi_adamw_update(
 ) -> Any:
     """`adamw_update` for several weights in one call. `size`, if given, is their number."""
     inputs = *_interleave(weights, grads, mean, var), _beside(weights[0], rescale_grad)
-    attrs = {"lrs": lrs, "wds": wds, "etas": etas, "num_weights": size or len(weights)}
+    attrs: dict[str, Any] = {
+        "lrs": lrs,
+        "wds": wds,
+        "etas": etas,
+        "num_weights": size or len(weights),
+    }
     return _internal._multi_adamw_update(*inputs, **attrs, out=out, name=name, **kwargs)
 
 
@@ -107,7 +112,12 @@ def multi_mp_adamw_update(
 ) -> Any:
     """`mp_adamw_update` for several weights in one call. `size`, if given, is their number."""
     inputs = *_interleave(weights, grads, mean, var, weights32), _beside(weights[0], rescale_grad)
-    attrs = {"lrs": lrs, "wds": wds, "etas": etas, "num_weights": size or len(weights)}
+    attrs: dict[str, Any] = {
+        "lrs": lrs,
+        "wds": wds,
+        "etas": etas,
+        "num_weights": size or len(weights),
+    }
     return _internal._multi_mp_adamw_update(*inputs, **attrs, out=out, name=name, **kwargs)
 
 
@@ -128,7 +138,7 @@ def multi_lamb_update(
     `kwargs` are the attributes of `lamb_update_phase1` and `lamb_update_phase2` that all share.
     """
     inputs = _interleave(weights, grads, mean, var)
-    attrs = {"learning_rates": lrs, "wds": wds, "step_count": step_count}
+    attrs: dict[str, Any] = {"learning_rates": lrs, "wds": wds, "step_count": step_count}
     return _internal._multi_lamb_update(
         *inputs, **attrs, num_tensors=num_tensors or len(weights), out=out, **kwargs
     )
@@ -149,7 +159,7 @@ def multi_mp_lamb_update(
 ) -> Any:
     """`multi_lamb_update`, worked out on the float32 copies `weights32`, which change in place."""
     inputs = _interleave(weights, grads, mean, var, weights32)
-    attrs = {"learning_rates": lrs, "wds": wds, "step_count": step_count}
+    attrs: dict[str, Any] = {"learning_rates": lrs, "wds": wds, "step_count": step_count}
     return _internal._multi_mp_lamb_update(
         *inputs, **attrs, num_tensors=num_tensors or len(weights), out=out, **kwargs
     )

@@ -6,11 +6,11 @@ each of their elements, and the result lies on their device.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._distributions import are_arrays, like_functions
+from .._distributions import are_arrays
 from .._dtype import DTypeLike
-from .._operators import operator_named
+from .._operators import Namespace, operator_named
 from ..context import Context
 from ._call import call, make_function
 from ._functions import ShapeLike, empty
@@ -30,10 +30,13 @@ __all__ = [
     "uniform",
 ]
 
-_likes = like_functions(globals(), make_function)
-__getattr__ = _likes.get
-__dir__ = _likes.dir
-__all__ += _likes.names
+if TYPE_CHECKING:
+    from .._stubs.ndarray_random import *  # noqa: F403
+else:  # `uniform_like` and its kin are operators as they stand.
+    _operators = Namespace(globals(), make_function, prefix="_random_", suffix="_like")
+    __getattr__ = _operators.get
+    __dir__ = _operators.dir
+    __all__ += _operators.names
 
 
 def uniform(

@@ -45,7 +45,7 @@ class SGD(Optimizer):
             super().update_multi_precision(index, weight, grad, state)
             return
         copy, velocity = state
-        attrs = self._begin_step(index) | {"out": weight}
+        attrs: dict[str, Any] = self._begin_step(index) | {"out": weight}
         if velocity is None:
             nd.mp_sgd_update(weight, grad, copy, **attrs)
         else:

@@ -7,10 +7,11 @@ each of their elements.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._distributions import are_arrays, like_functions
+from .._distributions import are_arrays
 from .._dtype import DTypeLike
+from .._operators import Namespace
 from . import _internal
 from ._call import make_function
 from .symbol import Symbol
@@ -29,10 +30,13 @@ __all__ = [
     "uniform",
 ]
 
-_likes = like_functions(globals(), make_function)
-__getattr__ = _likes.get
-__dir__ = _likes.dir
-__all__ += _likes.names
+if TYPE_CHECKING:
+    from .._stubs.symbol_random import *  # noqa: F403
+else:  # `uniform_like` and its kin are operators as they stand.
+    _operators = Namespace(globals(), make_function, prefix="_random_", suffix="_like")
+    __getattr__ = _operators.get
+    __dir__ = _operators.dir
+    __all__ += _operators.names
 
 _ShapeLike = int | Sequence[int] | None
 
