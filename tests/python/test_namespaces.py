@@ -3,6 +3,7 @@
 import inspect
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import plait as mx
@@ -33,6 +34,13 @@ def test_nodes_are_named_without_the_namespace():
     x = mx.sym.var("x")
     with mx.name.NameManager():
         assert mx.sym.contrib.boolean_mask(x, x).name == "boolean_mask0"
+
+
+def test_contrib_tells_the_kinds_of_number_apart():
+    x = np.array([np.nan, np.inf, -np.inf, 0, 3e38], np.float32)
+    for name in ("isnan", "isinf", "isfinite"):
+        found = getattr(mx.nd.contrib, name)(mx.nd.array(x)).asnumpy()
+        np.testing.assert_array_equal(found, getattr(np, name)(x).astype(x.dtype), strict=True)
 
 
 def test_the_arguments_of_an_operator():

@@ -20,6 +20,6 @@ def public_names(module, operators):
 
 def test_the_public_names_are_the_listed_ones():
     operators = {re.sub("^_(contrib|image|linalg)_", "", n) for n in mx._core.operator_names()}
-    operators -= {"gamma", "normal", "shuffle", "uniform"}  # `random` has these names too.
+    operators -= {"gamma", "normal", "shuffle", "uniform", "var"}  # Plain functions have these too.
     listed = Path(__file__).with_name("public_names.txt").read_text().split()
     assert sorted(public_names(mx, operators)) == listed

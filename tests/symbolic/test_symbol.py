@@ -80,6 +80,28 @@ def test_arithmetic_nodes_get_mxnets_names():
     ]
 
 
+X = np.array([3.0, 0.5, 4.0, 1.0])
+PLAIN_FUNCTIONS = {
+    "arange": (lambda x: sym.arange(1, 4, 2, repeat=2), [[1, 1, 3, 3]]),
+    "arange to fit": (lambda x: sym.arange(2, infer_range=True) + x, [X + [2, 3, 4, 5]]),  # noqa: RUF005
+    "linspace": (lambda x: sym.linspace(0, 1, 2, endpoint=False), [[0, 0.5]]),
+    "eye": (lambda x: sym.eye(2, 3, 1), [np.eye(2, 3, 1)]),
+    "hypot": (lambda x: sym.hypot(2, sym.hypot(x, x)), [np.sqrt(2 * X**2 + 4)]),
+    "pow": (lambda x: sym.pow(sym.hypot(0, 2), x), [2**X]),
+    "histogram": (lambda x: sym.histogram(x, 2, (0, 8)), np.histogram(X, 2, (0, 8))),
+    "edges": (lambda x: sym.histogram(x, sym.arange(1, 6, 2)), np.histogram(X, [1, 3, 5])),
+    "sections": (lambda x: sym.split_v2(x, 2), np.split(X, 2)),
+    "indices": (lambda x: x.split_v2((1, 3)), np.split(X, (1, 3))),
+}
+
+
+@pytest.mark.parametrize("name", PLAIN_FUNCTIONS)
+def test_plain_functions(name):
+    make, expected = PLAIN_FUNCTIONS[name]
+    for actual, values in zip(make(sym.var("x")).eval(x=nd.array(X)), expected, strict=True):
+        np.testing.assert_allclose(actual.asnumpy(), values, rtol=1e-6)
+
+
 def test_an_attribute_that_could_not_be_loaded_again_is_refused(net):
     with pytest.raises(mx.MXNetError, match="must be written __mood__"):
         sym.FullyConnected(net, num_hidden=2, attr={"mood": "calm"})

@@ -1,5 +1,6 @@
 """The functions of `sym` that are not plain operators."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,7 +15,12 @@ from .symbol import Symbol, load_json
 __all__ = [
     "Group",
     "Variable",
+    "arange",
+    "eye",
     "full",
+    "histogram",
+    "hypot",
+    "linspace",
     "load",
     "load_json",
     "maximum",
@@ -22,6 +28,7 @@ __all__ = [
     "ones",
     "pow",
     "power",
+    "split_v2",
     "var",
     "zeros",
 ]
@@ -76,19 +83,71 @@ def load(fname: FilePath) -> Symbol:
     return Symbol(_core.Symbol.load(os.fsencode(fname)))
 
 
-def zeros(shape: int | Sequence[int], dtype: DTypeLike = None, **kwargs: Any) -> Any:
+def zeros(shape: int | Sequence[int], dtype: DTypeLike = None, **kwargs: Any) -> Symbol:
     """A constant of zeros. An extent of 0 is inferred from its uses."""
     return _internal._zeros(shape=shape, dtype=dtype, **kwargs)
 
 
-def ones(shape: int | Sequence[int], dtype: DTypeLike = None, **kwargs: Any) -> Any:
+def ones(shape: int | Sequence[int], dtype: DTypeLike = None, **kwargs: Any) -> Symbol:
     """A constant of ones. An extent of 0 is inferred from its uses."""
     return _internal._ones(shape=shape, dtype=dtype, **kwargs)
 
 
-def full(shape: int | Sequence[int], val: float, dtype: DTypeLike = None, **kwargs: Any) -> Any:
+def full(shape: int | Sequence[int], val: float, dtype: DTypeLike = None, **kwargs: Any) -> Symbol:
     """A constant of one value. An extent of 0 is inferred from its uses."""
     return _internal._full(shape=shape, dtype=dtype, value=val, **kwargs)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool = False,
+    name: str | None = None,
+    dtype: DTypeLike = None,
+) -> Symbol:
+    """Numbers `step` apart from `start` to before `stop`, each `repeat` times.
+
+    With no `stop` they run from 0 to before `start`, or with `infer_range`, as far as uses need.
+    """
+    return _internal._arange(start, stop, step, repeat, infer_range, name=name, dtype=dtype)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    name: str | None = None,
+    dtype: DTypeLike = None,
+) -> Symbol:
+    """`num` evenly spaced numbers from `start` to `stop`, which is left out unless `endpoint`."""
+    return _internal._linspace(start, stop, num=num, endpoint=endpoint, name=name, dtype=dtype)
+
+
+def eye(N: int, M: int = 0, k: int = 0, dtype: DTypeLike = None, **kwargs: Any) -> Symbol:
+    """An N by M matrix, square if M is 0, with ones on the diagonal `k` above the main one."""
+    return _internal._eye(N, M, k, dtype=dtype, **kwargs)
+
+
+def histogram(
+    a: Symbol, bins: int | Symbol = 10, range: Sequence[float] | None = None, **kwargs: Any
+) -> Symbol:
+    """The counts and the edges of `bins` equal bins over `range`, or of bins with given edges."""
+    if isinstance(bins, Symbol):
+        return _internal._histogram(a, bins, **kwargs)
+    if range is None:
+        raise ValueError("a histogram of a symbol needs a range, or the edges of its bins")
+    return _internal._histogram(a, bin_cnt=bins, range=range, **kwargs)
+
+
+def split_v2(
+    ary: Symbol, indices_or_sections: int | Sequence[int], axis: int = 0, squeeze_axis: bool = False
+) -> Symbol:
+    """Cuts an axis into so many equal parts, or before each of a tuple of positions."""
+    parts: Symbol = ary.split_v2(indices_or_sections, axis, squeeze_axis)
+    return parts
 
 
 def power(base: Any, exp: Any) -> Any:
@@ -101,15 +160,20 @@ pow = power
 
 def maximum(left: Any, right: Any) -> Any:
     """The element-wise larger of two symbols or numbers."""
-    return _extreme("_Maximum", max, left, right)
+    return _commuting("_Maximum", max, left, right)
 
 
 def minimum(left: Any, right: Any) -> Any:
     """The element-wise smaller of two symbols or numbers."""
-    return _extreme("_Minimum", min, left, right)
+    return _commuting("_Minimum", min, left, right)
 
 
-def _extreme(name: str, of_numbers: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def hypot(left: Any, right: Any) -> Any:
+    """Element-wise `sqrt(left**2 + right**2)` of symbols or numbers."""
+    return _commuting("_Hypot", math.hypot, left, right)
+
+
+def _commuting(name: str, of_numbers: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if not isinstance(left, Symbol):
         left, right = right, left
     if not isinstance(left, Symbol):
