@@ -17,6 +17,11 @@ Shape BroadcastShape(const Shape& a, const Shape& b) {
   for (int back = std::max(a.rank(), b.rank()) - 1; back >= 0; --back) {
     const int64_t m = ExtentFromEnd(a, back);
     const int64_t n = ExtentFromEnd(b, back);
+    if (m == Shape::kUnknown || n == Shape::kUnknown) {
+      const int64_t other = std::max(m, n);
+      result.push_back(other == 1 ? Shape::kUnknown : other);
+      continue;
+    }
     PLAIT_CHECK(m == n || m == 1 || n == 1, "the shapes do not broadcast: on axis ", -1 - back,
                 " the extents must match or one must be 1, got ", m, " and ", n);
     result.push_back(m == 1 ? n : m);

@@ -46,7 +46,9 @@ void RegisterSameShape(const Formula& formula, const char* names) {
 
 void RegisterBroadcast(const Formula& formula, const char* names) {
   DeclareBinary(formula, names, " The operands broadcast.")
-      .OutputShape([](const NoParams&, auto& a, auto& b) { return BroadcastShape(a, b); })
+      .InferShape([](const NoParams&, Shapes& s) {
+        if (s.in(0).has_rank() && s.in(1).has_rank()) s.SetOut(0, BroadcastShape(s.in(0), s.in(1)));
+      })
       .Gradient([&](const NoParams&, Backward& b) {
         Exprs gradients = formula.binary_gradient(b.x(0), b.x(1), b.y(), b.dy());
         for (int i = 0; i < static_cast<int>(gradients.size()); ++i) {

@@ -22,7 +22,8 @@ struct ProductParams : dmlc::Parameter<Params> {
 };
 
 void CheckDepths(int64_t lhs, int64_t rhs) {
-  PLAIT_CHECK(lhs == rhs, "the inner dimensions must match, got ", lhs, " and ", rhs,
+  PLAIT_CHECK(lhs == rhs || lhs == Shape::kUnknown || rhs == Shape::kUnknown,
+              "the inner dimensions must match, got ", lhs, " and ", rhs,
               ". If an input is stored the other way round, pass transpose_a or transpose_b");
 }
 
@@ -69,14 +70,15 @@ struct BatchDotParams : ProductParams<BatchDotParams> {
     PLAIT_CHECK(lhs.rank() >= 3 && lhs.rank() == rhs.rank(),
                 "the inputs must have the same number of axes, at least 3, got ", lhs.rank(),
                 " and ", rhs.rank());
-    Ints extents(lhs.begin(), lhs.end() - 2);
-    const Ints rhs_batch(rhs.begin(), rhs.end() - 2);
-    PLAIT_CHECK(extents == rhs_batch, "the batch axes must match, got ", extents, " and ",
+    const Shape lhs_batch(Ints(lhs.begin(), lhs.end() - 2));
+    const Shape rhs_batch(Ints(rhs.begin(), rhs.end() - 2));
+    Shape result = lhs_batch;
+    PLAIT_CHECK(Merge(result, rhs_batch), "the batch axes must match, got ", lhs_batch, " and ",
                 rhs_batch);
     const MatMulShape shape = AsProduct(lhs, rhs).shape;
-    extents.push_back(shape.rows);
-    extents.push_back(shape.columns);
-    return Shape(extents);
+    result.push_back(shape.rows);
+    result.push_back(shape.columns);
+    return result;
   }
 };
 
@@ -90,7 +92,9 @@ bool RegisterProduct(const Bilinear& names, const char* doc) {
       .Input("lhs", "The left operand.")
       .Input("rhs", "The right operand.")
       .DTypes(kFloats)
-      .OutputShape([](const Params& p, auto& lhs, auto& rhs) { return p.ResultShape(lhs, rhs); })
+      .InferShape([](const Params& p, Shapes& s) {
+        if (s.in(0).has_rank() && s.in(1).has_rank()) s.SetOut(0, p.ResultShape(s.in(0), s.in(1)));
+      })
       .Gradient([names](const Params&, Backward& b) { return names.Gradient(b, b.attrs()); })
       .Portable(kernel, kAccumulates | kTakesHalvesOnGpu);
   return RegisterProductGrads<Params>(names);

@@ -39,6 +39,20 @@ def test_inference_runs_backwards_and_on_partial_shapes():
     assert total.infer_shape() == ([(5, 3), (5, 3)], [(5, 3)], [])
 
 
+@pytest.mark.parametrize(
+    "op, a, b, expected",
+    [
+        ("broadcast_add", (0, 3), (1, 3), (0, 3)),
+        ("broadcast_mul", (0, 1), (2, 5, 0), (2, 5, 0)),
+        ("dot", (0, 3), (0, 2), (0, 2)),
+        ("batch_dot", (0, 0, 3), (4, 3, 2), (4, 0, 2)),
+    ],
+)
+def test_unknown_extents_pass_through(op, a, b, expected):
+    result = getattr(sym, op)(sym.var("a", shape=a), sym.var("b", shape=b))
+    assert result.infer_shape_partial()[1] == [expected]
+
+
 def test_what_stays_unknown_is_named(net):
     with pytest.warns(UserWarning, match="cannot infer the shapes of data"):
         assert net.infer_shape() == (None, None, None)
