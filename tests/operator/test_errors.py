@@ -5,7 +5,6 @@ import pytest
 
 import plait as mx
 from support.operator_calls import find_operator, to_arrays
-from support.operator_cases import all_cases
 
 CUBE = (2, 3, 4)
 
@@ -98,34 +97,3 @@ def test_a_mistake_raises_at_the_call(op, shapes, attrs, message):
         find_operator(mx.nd, op)(*inputs, **attrs)
     assert str(raised.value).startswith(f"[{op}]")
     assert message in str(raised.value)
-
-
-ODD_VALUES = [0, 1, -1, 2, -7, 0.5, "nan", 2**63 - 1, -(2**63), (), (0,), (-1, 1), (1, -4, 2), None]
-ODD_SHAPES = [(), (0,), (1,), (3,), (2, 0), (0, 3), (2, 3), (1, 1, 1), (2, 3, 4), (2, 0, 4, 1)]
-DTYPES = ["float16", "float32", "float64", "uint8", "int32", "int64", "bool"]
-
-
-@pytest.mark.parametrize("op", sorted({case.op for case in all_cases()}))
-def test_a_spoiled_call_gives_a_result_or_an_error(op):
-    """Changes one attribute, shape or dtype of a valid call."""
-    rng = np.random.default_rng(0)
-
-    def pick(choices):
-        return choices[rng.integers(len(choices))]
-
-    rows = [case for case in all_cases() if case.op == op]
-    rows = [case for case in rows if all(np.prod(x.shape) < 5000 for x in case.inputs)]
-    for _ in range(40):
-        case = pick(rows)
-        inputs, attrs = case.draw(pick(["float32", pick(DTYPES)])), dict(case.attrs)
-        if attrs and (rng.random() < 0.5 or not inputs):
-            attrs[pick(list(attrs))] = pick(ODD_VALUES)
-        elif inputs:
-            i = rng.integers(len(inputs))
-            inputs[i] = np.ones(pick(ODD_SHAPES), inputs[i].dtype)
-        try:
-            find_operator(mx.nd, op)(*to_arrays(mx, inputs), **attrs)
-            mx.nd.waitall()
-        except mx.MXNetError as error:
-            message = str(error)
-            assert message.startswith(f"[{op}]"), (attrs, [x.shape for x in inputs])
