@@ -73,7 +73,8 @@ int64_t CountSteps(const Scalar& first, const Scalar& end, const Scalar& step) {
   if (IsWhole(first) && IsWhole(end) && IsWhole(step)) {
     const __int128_t stride = step.As<int64_t>();
     const __int128_t span = __int128_t{end.As<int64_t>()} - first.As<int64_t>();
-    count = static_cast<double>((span + stride + (stride > 0 ? -1 : 1)) / stride);
+    const __int128_t steps = (span + stride + (stride > 0 ? -1 : 1)) / stride;
+    count = static_cast<double>(steps);
   }
   PLAIT_CHECK(count < 0x1p53, "there is no counting the steps of ", FormatAttr(step), " from ",
               FormatAttr(first), " to ", FormatAttr(end));

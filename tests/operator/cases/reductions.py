@@ -130,6 +130,24 @@ def histogram(data, bins, bounds):
     )
 
 
+class Edges(Uniform):
+    """Uneven quarters, in rising order."""
+
+    def draw(self, rng):
+        return rng.integers(1, 6, self.shape).cumsum() / 4 - 2
+
+
+def uneven_histogram(data, edges):
+    return Case(
+        "_histogram",
+        [data, Edges((edges,))],
+        np.histogram,
+        out_dtype=lambda dtype: ("int64", dtype),
+        differentiable=False,
+        empty=[0],
+    )
+
+
 REDUCTIONS = [
     ("sum", Uniform),
     ("mean", Uniform),
@@ -191,7 +209,7 @@ CASES += [
     norm((131, 133), 2, 0),
     norm((2, 9001), 1, 1),
     norm((5, 1), 2, 1),
-    norm(CUBE, 2, 1, dtype="float64", unlike_mxnet="MXNet fails on out_dtype", slack=1e7),
+    norm(CUBE, 2, 1, dtype="float64", unlike_mxnet="MXNet fails on out_dtype"),
     moments(CUBE, (0, 2)),
     moments((5, 3, 1100), (-1,), keepdims=True),
     moments((5, 1), (1,)),
@@ -204,6 +222,7 @@ CASES += [
     normalize_moments((), (5,), 1.5),
     histogram(Distinct((5, 9)), 4, (-2, 2)),
     histogram(Whole((40000,), -3, 9), 5, (-1, 6.5)),
+    uneven_histogram(Distinct((5, 9)), 6),
 ]
 
 
@@ -226,3 +245,4 @@ def vary(rng):
     yield var(shape, axes, 0, flag())
     low, bins = int(rng.integers(-3, 1)), int(rng.integers(1, 9))
     yield histogram(Distinct(shape), bins, (low, low + bins / 2))
+    yield uneven_histogram(Distinct(shape), bins + 1)
