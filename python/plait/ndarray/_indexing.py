@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from .._operators import operator_named
 from ..context import Context, cpu
+from ._call import call
 from ._subscript import Part, Shape, Subscript, is_array, is_mask, position
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ _BOUNDS = frozenset([int, type(None)])
 
 
 def read(array: NDArray, key: Any) -> NDArray:
+    if type(key) is tuple and (plain := _hashable(key)) is not None:
+        return _remembered_box(array.shape, plain).read(array)
     view = _leading_rows(array, key)
     return _selection(array, key).read(array) if view is None else view
 
@@ -65,8 +69,8 @@ def _hashable(key: Any) -> tuple[Any, ...] | None:
     items = []
     for item in key if type(key) is tuple else (key,):
         if type(item) is slice:
-            item = item.start, item.stop, item.step
-            if not _BOUNDS.issuperset(map(type, item)):
+            item = start, stop, step = item.start, item.stop, item.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
                 return None
         elif type(item) not in _BOUNDS and item is not Ellipsis:
             return None
@@ -133,6 +137,7 @@ class _Box:
         # A range of one position may have a step that no attribute holds.
         ranges = [r if len(r) > 1 else range(r.start, r.start + 1) for r in ranges]
         self._first = _start_of_run(ranges, whole) if self._size > 0 else 0
+        self._sliced_shape = tuple(map(len, ranges))
         self._bounds = {
             "begin": tuple(r[0] for r in ranges),
             "end": tuple(r[-1] + r.step if r[-1] + r.step >= 0 else None for r in ranges),
@@ -140,11 +145,11 @@ class _Box:
         }
 
     def read(self, array: NDArray) -> NDArray:
-        selected = self._run(array)
-        if selected is None:
-            selected = array._apply("slice", **self._bounds)
         shape = self._read_shape
-        return selected if selected.shape == shape else _core.reshaped(selected, shape)
+        if (run := self._run(array)) is not None:
+            return run if run.shape == shape else _core.reshaped(run, shape)
+        sliced: NDArray = call(operator_named("slice"), (array,), self._bounds)
+        return sliced if self._sliced_shape == shape else _core.reshaped(sliced, shape)
 
     def write(self, array: NDArray, value: NDArray | float) -> None:
         if (run := self._run(array)) is not None:
