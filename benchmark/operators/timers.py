@@ -96,19 +96,29 @@ class TorchTimer(Timer):
 
 
 class CopyTimer:
-    """The C library's `memcpy`, on every core."""
+    """Two ways to copy an array on every core. Each method returns microseconds."""
+
+    _COPIES = 8
 
     def __init__(self, size: str) -> None:
+        from plait import nd
+
         shape = (THREADS, SIZES[size].side ** 2 // THREADS)
         self._source, self._target = np.ones(shape, np.float32), np.ones(shape, np.float32)
+        self._arrays = nd.ones(shape), nd.ones(shape)
         self._threads = ThreadPoolExecutor(THREADS)
 
-    def microseconds(self) -> float:
+    def by_memcpy(self) -> float:
         def copy(part: int) -> None:
-            for _ in range(copies):
+            for _ in range(self._COPIES):
                 np.copyto(self._target[part], self._source[part])
 
-        copies = 8
         start = time.perf_counter()
         list(self._threads.map(copy, range(THREADS)))
-        return (time.perf_counter() - start) * 1e6 / copies
+        return (time.perf_counter() - start) * 1e6 / self._COPIES
+
+    def past_the_cache(self) -> float:
+        """Plait's own copy, which is faster where `memcpy` reads the lines that it writes."""
+        source, target = self._arrays
+        seconds = timeit.timeit(lambda: source.copyto(target).wait_to_read(), number=self._COPIES)
+        return seconds * 1e6 / self._COPIES

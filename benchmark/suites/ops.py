@@ -113,6 +113,7 @@ def _compare_with_copy(case: str, plait: Remote, copy: Remote) -> Comparison:
     megabytes = SIZES["streaming"].side ** 2 * 4 / 1e6
     turns = {
         PLAIT: lambda: plait.call("microseconds") / (STREAMS[name] * megabytes),
-        "memcpy": lambda: copy.call("microseconds") / (2 * megabytes),
+        "memcpy": lambda: copy.call("by_memcpy") / (2 * megabytes),
+        "a copy past the cache": lambda: copy.call("past_the_cache") / (2 * megabytes),
     }
     return dataclasses.replace(compare(case, "µs/MB", turns, _ROUNDS), target=0.8)
