@@ -19,7 +19,6 @@ NAMESPACES = {
     "random": {"prefix": "_random_", "suffix": "_like"},
 }
 OPERANDS = {"ndarray": "NDArray", "symbol": "Symbol"}
-NOTES = "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"
 
 HEADER = """\
 # Written by the build, from the operator registry.
@@ -50,7 +49,7 @@ def function_stub(describe, name, op, operand):
     signature = describe.signature_of(op, operand)
     parameters = list(signature.parameters.values())
     if operand == "Symbol" and "kwargs" not in signature.parameters:
-        notes = [note for note in NOTES if note not in signature.parameters]
+        notes = [note for note in describe.BARE_KEYS if note not in signature.parameters]
         parameters += [
             Parameter(note, Parameter.KEYWORD_ONLY, default=None, annotation="object")
             for note in notes

@@ -23,6 +23,9 @@ EXTRAS: dict[str, Extras] = {
     },
 }
 
+# Attributes that any node takes. Programs write these bare, and files hold them as `__key__`.
+BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
+
 _TYPES = {
     "boolean": "bool | int",
     "int": "SupportsIndex",

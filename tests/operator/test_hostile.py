@@ -9,6 +9,10 @@ from support.hostile_calls import hostile_calls, operators_with_rows
 from support.hostile_child import Call, find_faults
 
 MOST_SHOWN = 5
+LEAVES_OUT_UNSET = """
+globals()["find_operator"] = lambda *_: lambda code, out=(): out or mx.nd.ones(1)
+_run_on_arrays(call)
+"""
 
 
 @pytest.mark.parametrize("name", operators_with_rows())
@@ -29,6 +33,7 @@ def test_hostile_calls_do_no_harm(name, pytestconfig):
         ("raise mx.MXNetError('[exp] no')", "does not name it"),
         ("np.ones(1 << 28)", "raises MemoryError"),
         ("m = Margins(0); m.like(mx.nd.ones(1)); m._wholes[0][0][:] = 1; m.check()", "outside"),
+        (LEAVES_OUT_UNSET, "leaves part of an output unset"),
     ],
 )
 def test_harm_is_noticed(code, fault, monkeypatch):

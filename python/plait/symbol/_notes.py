@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
+from .._describe import BARE_KEYS
 from ..attribute import AttrScope, _checked
-
-# Programs write these bare, and files hold them as `__key__`.
-BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
 
 
 def is_note(key: str) -> bool:
