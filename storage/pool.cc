@@ -68,6 +68,7 @@ Block* Pool::TakeFrom(Heap& heap, int64_t size) {
   if (Block* block = heap.Take(size, LargestToCut(size))) return block;
   // Segments too small for the sizes now in use would otherwise pile up.
   if (!MayGrowBy(size)) large_.ReleaseFreeMemory();
+  if (!MayGrowBy(size)) ReleaseCacheLocked();
   const int64_t segment = RoundUp(size, kSegmentStep);
   if (!heap.AddSegment(segment)) {
     ReleaseCacheLocked();

@@ -1,5 +1,8 @@
 #include "symbolic/arena.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "engine/stream_task.h"
 
 namespace plait {
@@ -14,7 +17,18 @@ const NDArray& Arena::Reserve(int64_t bytes) {
   if (memory_ && memory_.nbytes() >= bytes) return memory_;
   memory_ = NDArray::Empty({bytes}, DType::kUint8, device_);
   holder_ = nullptr;
+  for (const auto& weak : std::exchange(leases_, {})) {
+    if (const auto lease = weak.lock()) std::atomic_store(lease.get(), Lease());
+  }
   return memory_;
+}
+
+std::shared_ptr<Arena::Lease> Arena::Let(std::shared_ptr<void> contents) {
+  const auto has_ended = [](const auto& lease) { return lease.expired(); };
+  leases_.erase(std::remove_if(leases_.begin(), leases_.end(), has_ended), leases_.end());
+  auto lease = std::make_shared<Lease>(std::move(contents));
+  leases_.push_back(lease);
+  return lease;
 }
 
 void Arena::Hand(const Blocks& blocks) {

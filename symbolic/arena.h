@@ -29,6 +29,10 @@ class Arena {
     Arena& arena_;
   };
 
+  /// Holds all that one program has made of the arena's memory. The arena empties it on growing, so
+  /// that an idle program does not keep the old memory. Read and write it atomically.
+  using Lease = std::shared_ptr<void>;
+
   explicit Arena(Device device) : device_(device) {}
 
   Device device() const { return device_; }
@@ -37,6 +41,8 @@ class Arena {
 
   /// At least `bytes`. If the arena must grow, this is other memory than before.
   const NDArray& Reserve(int64_t bytes);
+  /// A lease on the present memory, that holds `contents`.
+  std::shared_ptr<Lease> Let(std::shared_ptr<void> contents);
 
   /// Starts a run over `blocks`: it follows all earlier work on the arena, whoever's that was.
   void Hand(const Blocks& blocks);
@@ -51,6 +57,7 @@ class Arena {
   std::atomic<bool> is_taken_{false};
   NDArray memory_;
   Blocks holder_;
+  std::vector<std::weak_ptr<Lease>> leases_;
 };
 
 }  // namespace plait

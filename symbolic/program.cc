@@ -68,57 +68,70 @@ std::vector<NDArray> Program::outputs() const {
   return outputs;
 }
 
-void Program::MoveInto(Arena& arena) {
+std::shared_ptr<Program::Placement> Program::PlaceIn(Arena& arena) {
   const NDArray& memory = arena.Reserve(plan_.arena_bytes);
-  if (arena_memory_ && arena_memory_.var() == memory.var()) return;
-  arena_memory_ = memory;
+  auto placement = std::static_pointer_cast<Placement>(std::atomic_load(lease_.get()));
+  if (placement && placement->memory.var() == memory.var()) return placement;
   std::vector<NDArray> blocks;
   blocks.reserve(plan_.blocks.size());
   for (const auto& block : plan_.blocks) blocks.push_back(memory.Part(block.offset, block.bytes));
+  std::vector<NDArray> arrays(graph_.values.size());
   for (const Graph::Step& step : graph_.steps) {
     for (const ValueId id : step.outputs) {
-      const Home& home = plan_.homes[id];
+      const auto [kind, index, is_dynamic] = plan_.homes[id];
       const auto& [shape, dtype] = graph_.values[id];
-      if (home.kind == Home::kBlock) arrays_[id] = blocks[home.index].Reused(shape, dtype);
-      if (home.kind == Home::kView) arrays_[id] = arrays_[home.index].Reshaped(shape);
+      if (kind == Home::kBlock) arrays[id] = blocks[index].Reused(shape, dtype);
+      if (kind == Home::kView)
+        arrays[id] = (arrays[index] ? arrays : arrays_)[index].Reshaped(shape);
     }
   }
-  blocks_ = std::make_shared<const std::vector<NDArray>>(std::move(blocks));
-  if (uses_segments_) schedule_ = std::make_unique<GpuSchedule>(device_);
+  placement.reset(new Placement{memory,
+                                std::make_shared<const std::vector<NDArray>>(std::move(blocks)),
+                                std::move(arrays), GpuSchedule(device_)});
+  lease_ = arena.Let(placement);
+  return placement;
 }
 
 void Program::Forward(Arena& arena, bool is_train) {
-  MoveInto(arena);
-  arena.Hand(blocks_);
+  const auto placement = PlaceIn(arena);
+  arena.Hand(placement->blocks);
   is_train_ = is_train;
   has_run_backward_ = false;
-  RunPass(Pass::kForward);
+  RunPass(*placement, Pass::kForward);
 }
 
 void Program::Backward(Arena& arena, const std::vector<NDArray>& head_gradients) {
   for (size_t i = 0; i < graph_.head_gradients.size(); ++i) {
     SetHeadGradient(i, i < head_gradients.size() ? head_gradients[i] : NDArray());
   }
+  const auto placement = PlaceIn(arena);
+  const Arena::Blocks& blocks = placement->blocks;
   const bool is_again = std::exchange(has_run_backward_, true);
   if (is_again && plan_.keeps_forward_values) {
     std::vector<Var> vars;
     for (size_t i = 0; i < plan_.blocks.size(); ++i) {
-      if (plan_.blocks[i].is_backward) vars.push_back((*blocks_)[i].var());
+      if (plan_.blocks[i].is_backward) vars.push_back((*blocks)[i].var());
     }
     arena.Fence(vars);
-  } else if (is_again || !arena.IsWith(blocks_)) {
-    MoveInto(arena);
-    arena.Hand(blocks_);
-    RunPass(Pass::kForwardAgain);
+  } else if (is_again || !arena.IsWith(blocks)) {
+    arena.Hand(blocks);
+    RunPass(*placement, Pass::kForwardAgain);
   }
-  RunPass(Pass::kBackward);
+  RunPass(*placement, Pass::kBackward);
+}
+
+// A caller who steps a recurrent cell back through time passes in the gradient of its state.
+bool Program::IsWritten(const NDArray& array) const {
+  return std::any_of(graph_.variables.begin(), graph_.variables.end(), [&](const auto& variable) {
+    return variable.gradient != Graph::kNone && arrays_[variable.gradient].var() == array.var();
+  });
 }
 
 // Segments keep their arrays, so they get a copy of the caller's.
 void Program::SetHeadGradient(size_t output, const NDArray& given) {
   const NDArray& value = arrays_[graph_.outputs[output]];
   NDArray& head = arrays_[graph_.head_gradients[output]];
-  if (given && !uses_segments_ && ShareMemory(given.device(), device_)) {
+  if (given && !uses_segments_ && ShareMemory(given.device(), device_) && !IsWritten(given)) {
     head = given;
     return;
   }
@@ -138,13 +151,14 @@ void Program::SetHeadGradient(size_t output, const NDArray& given) {
   head = own;
 }
 
-void Program::RunPass(Pass pass) {
+void Program::RunPass(Placement& placement, Pass pass) {
+  placed_ = &placement;
   const bool backward = pass == Pass::kBackward;
   const std::pair steps(backward ? num_forward_steps_ : 0,
                         backward ? static_cast<int>(graph_.steps.size()) : num_forward_steps_);
   if (pass != Pass::kForwardAgain) ReserveRandomKeys(steps);
   if (uses_segments_ && pass != Pass::kForwardAgain) {
-    schedule_->Run(
+    placement.schedule.Run(
         {is_train_, backward}, [&](GpuSchedule::Builder& b) { Schedule(steps, pass, b); },
         [&](int place) { Run(place, pass); }, keys_);
   } else {
@@ -164,7 +178,7 @@ void Program::Run(int place, Pass pass) {
   const Graph::Step& step = graph_.steps[place];
   if (!HasEffect(step, pass)) return;
   const uint64_t stamp = step.is_cached ? StampOf(step) : 0;
-  if (step.is_cached && (stamp == stamps_[place] || pass == Pass::kForwardAgain)) return;
+  if (step.is_cached && stamp == stamps_[place]) return;
   const bool is_dynamic = plan_.homes[step.outputs[0]].is_dynamic;
   if (is_dynamic) MakeDynamicOutputs(step);
   KernelOf(place, pass).Push(keys_[place], /*arrays_are_held=*/!is_dynamic);
@@ -174,9 +188,9 @@ void Program::Run(int place, Pass pass) {
 void Program::MakeDynamicOutputs(const Graph::Step& step) {
   NDArrays inputs;
   NDArrays outputs;
-  for (const ValueId id : step.inputs) inputs.push_back(arrays_[id]);
+  for (const ValueId id : step.inputs) inputs.push_back(ArrayOf(id));
   for (const ValueId id : step.outputs)
-    outputs.push_back(is_gradient_[id] ? arrays_[id] : NDArray());
+    outputs.push_back(is_gradient_[id] ? ArrayOf(id) : NDArray());
   PrepareOutputs(*step.operation, inputs, outputs, device_);
   for (size_t i = 0; i < outputs.size(); ++i) arrays_[step.outputs[i]] = outputs[i];
 }
@@ -186,7 +200,7 @@ void Program::MakeDynamicOutputs(const Graph::Step& step) {
 uint64_t Program::StampOf(const Graph::Step& step) const {
   uint64_t stamp = 1 + KernelFailureCount();
   for (size_t i = 0; i < step.inputs.size(); ++i) {
-    if (step.Reads(i)) stamp += Engine::Default().Version(arrays_[step.inputs[i]].var());
+    if (step.Reads(i)) stamp += Engine::Default().Version(ArrayOf(step.inputs[i]).var());
   }
   return stamp;
 }
@@ -210,15 +224,16 @@ PlannedKernel Program::KernelOf(int place, Pass pass) const {
   NDArrays inputs;
   NDArrays outputs;
   SmallVector<Req, 8> requests;
-  for (const ValueId id : step.inputs) inputs.push_back(arrays_[id]);
+  for (const ValueId id : step.inputs) inputs.push_back(ArrayOf(id));
   for (const ValueId id : step.outputs) {
-    outputs.push_back(arrays_[id]);
+    outputs.push_back(ArrayOf(id));
     requests.push_back(RequestOf(id, pass));
   }
   const bool is_repeat = pass == Pass::kForwardAgain || step.is_repeat();
   PlannedKernel kernel{
       {step.operation, inputs, outputs, requests, is_train_, is_repeat}, {}, place};
-  for (const int block : plan_.evictions[place]) kernel.evicted.push_back((*blocks_)[block].var());
+  for (const int block : plan_.evictions[place])
+    kernel.evicted.push_back((*placed_->blocks)[block].var());
   return kernel;
 }
 
@@ -238,7 +253,7 @@ void Program::Schedule(std::pair<int, int> steps, Pass pass, GpuSchedule::Builde
     }
     builder.AddKernel(KernelOf(place, pass));
     for (const ValueId id : step.outputs)
-      gradient_bytes += is_gradient_[id] ? arrays_[id].nbytes() : 0;
+      gradient_bytes += is_gradient_[id] ? ArrayOf(id).nbytes() : 0;
     if (gradient_bytes >= kGradientBucketBytes) builder.EndSegment(), gradient_bytes = 0;
   }
 }

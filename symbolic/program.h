@@ -35,7 +35,7 @@ class Program {
   // Each of these needs a turn on the arena.
 
   /// Puts the values in the arena, unless they are there.
-  void MoveInto(Arena& arena);
+  void MoveInto(Arena& arena) { PlaceIn(arena); }
   void Forward(Arena& arena, bool is_train);
   /// Repeats the forward pass first, if its values have been overwritten since.
   void Backward(Arena& arena, const std::vector<NDArray>& head_gradients);
@@ -48,9 +48,24 @@ class Program {
   /// numbers, and changes nothing that the caller sees.
   enum class Pass { kForward, kForwardAgain, kBackward };
 
+  /// All that refers to the arena's memory.
+  struct Placement {
+    NDArray memory;
+    Arena::Blocks blocks;
+    /// For each value that is in a block, or is a view.
+    std::vector<NDArray> arrays;
+    GpuSchedule schedule;
+  };
+
+  std::shared_ptr<Placement> PlaceIn(Arena& arena);
+  /// During a pass.
+  const NDArray& ArrayOf(ValueId id) const {
+    return placed_->arrays[id] ? placed_->arrays[id] : arrays_[id];
+  }
   void MakeOwnArrays(const std::vector<NDArray>& outputs);
+  bool IsWritten(const NDArray& array) const;
   void SetHeadGradient(size_t output, const NDArray& given);
-  void RunPass(Pass pass);
+  void RunPass(Placement& placement, Pass pass);
   void ReserveRandomKeys(std::pair<int, int> steps);
   void Run(int place, Pass pass);
   void MakeDynamicOutputs(const Graph::Step& step);
@@ -75,10 +90,11 @@ class Program {
   /// For each output: a gradient of the program's own, and whether it is all ones.
   std::vector<std::pair<NDArray, bool>> own_heads_;
 
-  NDArray arena_memory_;
-  Arena::Blocks blocks_;
+  /// It holds a `Placement`, or nothing.
+  std::shared_ptr<Arena::Lease> lease_ = std::make_shared<Arena::Lease>();
+  /// That of the pass that is being pushed.
+  const Placement* placed_ = nullptr;
   const bool uses_segments_;
-  std::unique_ptr<GpuSchedule> schedule_;
 
   bool is_train_ = false;
   bool has_run_backward_ = false;

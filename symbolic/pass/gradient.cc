@@ -8,6 +8,10 @@ namespace {
 
 using ValueId = Graph::ValueId;
 
+// This many terms of a gradient are added up at once, or a weight that is used at every step of a
+// sequence would take its own size in memory for each.
+constexpr size_t kMostTerms = 4;
+
 /// Walks the steps from last to first, letting each operator's rule append backward steps.
 class Differentiator final : public Backward {
  public:
@@ -70,7 +74,9 @@ class Differentiator final : public Backward {
   }
 
   void Contribute(ValueId to, Expr term) {
-    if (term && varies_[to]) terms_[to].push_back(term);
+    if (!term || !varies_[to]) return;
+    terms_[to].push_back(term);
+    if (terms_[to].size() == kMostTerms) Total(to);
   }
 
   Expr Total(ValueId of) {

@@ -1,6 +1,7 @@
 // A weight that does not train is put in its kernel's own form once, and not in each run. The step
 // that packs it also does what earlier passes do to it, so that only that one copy is kept.
 
+#include <map>
 #include <utility>
 
 #include "operator/layout.h"
@@ -71,10 +72,17 @@ class Packer {
     }
     packing["data_shape"] = FormatAttr(data.extents());
 
-    const OperationPtr pack =
-        Operation::Make(Op::Get("_pack_convolution_weight"), std::move(packing), node + "_pack");
-    step.inputs[1] = graph_.AddStep(pack, std::move(sources), step.is_backward).outputs[0];
-    graph_.steps.back().is_cached = true;
+    for (const char* key : {"adds_residual", "act_type", "a_min", "a_max", "no_bias"})
+      packing.erase(key);
+
+    const auto [entry, is_new] = packed_.try_emplace({sources, packing});
+    if (is_new) {
+      const OperationPtr pack =
+          Operation::Make(Op::Get("_pack_convolution_weight"), std::move(packing), node + "_pack");
+      entry->second = graph_.AddStep(pack, std::move(sources), step.is_backward).outputs[0];
+      graph_.steps.back().is_cached = true;
+    }
+    step.inputs[1] = entry->second;
     if (is_on_host_) step.operation = Operation::Make(Op::Get("_fused_convolution"), attrs, node);
   }
 
@@ -110,6 +118,8 @@ class Packer {
   const std::vector<Step> steps_;
   /// For each value that the graph came with, whether it depends on one that gets a gradient.
   std::vector<bool> trains_;
+  /// By its sources and settings, so that layers that share a weight share that too.
+  std::map<std::pair<std::vector<ValueId>, Attrs>, ValueId> packed_;
 };
 
 }  // namespace

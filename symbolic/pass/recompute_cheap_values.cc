@@ -24,7 +24,7 @@ double CountProducts(const Graph& graph) {
     if (step.operation->op().name != "_convolution_weight_grad") continue;
     const Shape& result = graph.values[step.inputs[0]].shape;
     const Shape& weight = graph.values[step.outputs[0]].shape;
-    if (!result.known() || !weight.known()) continue;
+    if (!result.known() || !weight.known() || weight.size() == 0) continue;
     const int64_t filter = weight.size() / weight[0];
     products += static_cast<double>(result.size()) * static_cast<double>(filter);
   }
@@ -32,7 +32,8 @@ double CountProducts(const Graph& graph) {
 }
 
 bool IsCheap(const Op& op) {
-  return op.is_elementwise || op.name == "BatchNorm" || op.name == "_fused_batch_norm";
+  return op.is_elementwise || op.name == "_fused" || op.name == "BatchNorm" ||
+         op.name == "_fused_batch_norm";
 }
 
 }  // namespace
@@ -57,9 +58,14 @@ void RecomputeCheapValues(Graph& graph) {
     const auto is_as_large = [&, &shape = shape](ValueId input) {
       return graph.values[input].shape == shape;
     };
+    // The caller may load the next batch before the backward pass.
+    const auto is_inner = [&](ValueId input) {
+      return is_as_large(input) && recomputer.IsCandidate(recomputer.life(input).root);
+    };
     const auto items = static_cast<double>(shape.size());
     drops[id] = CountBytes(shape, dtype) >= kLeastBytes && items <= allowance &&
                 std::count_if(step.inputs.begin(), step.inputs.end(), is_as_large) == 1 &&
+                std::any_of(step.inputs.begin(), step.inputs.end(), is_inner) &&
                 std::all_of(step.inputs.begin(), step.inputs.end(), stays);
     if (drops[id]) allowance -= items;
   }

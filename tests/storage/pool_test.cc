@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "storage/mapped_memory.h"
 #include "storage/pools.h"
 #include "tests/support/errors.h"
 
@@ -102,6 +103,15 @@ TEST_F(PoolTest, ChangingSizesNeverOverlapAndStrandLittle) {
   buffers.clear();
   pool.ReleaseCache();
   EXPECT_EQ(held, 0);
+}
+
+TEST(HostPool, GivesBackWhatSmallBuffersHaveLeftBeforeItGrows) {
+  Pool pool{std::make_unique<MappedMemory>()};
+  std::vector<Buffer> small(3000);
+  for (Buffer& buffer : small) buffer = pool.TryAllocate(100'000);
+  small.clear();
+  const Buffer large = pool.TryAllocate(300 * kMiB);
+  EXPECT_LT(pool.stats().cached, 64 * kMiB);
 }
 
 TEST(HostPool, SmallBuffersDoNotPinTheLargeSegmentThatTheyLieIn) {

@@ -217,3 +217,74 @@ def test_normalised_images_are_not_kept_beside_large_convolutions(monkeypatch):
     assert (count_recomputed(frugal), count_recomputed(keeping)) == (5, 0)
     assert frugal.plan().planned_bytes <= keeping.plan().planned_bytes - 3 * 2**20
     assert_all_equal(actual, expected)
+
+
+def test_a_weight_that_every_step_uses_has_few_gradients_at_a_time():
+    state, weight = sym.var("x"), sym.var("weight")
+    for _ in range(60):
+        state = sym.tanh(sym.FullyConnected(state, weight, num_hidden=256, no_bias=True))
+    assert state.simple_bind(mx.cpu(), x=(2, 256)).plan().planned_bytes < 20 * 256 * 256 * 4
+
+
+def test_layers_that_share_a_weight_share_its_packed_form():
+    def kept(uses):
+        y, weight = sym.var("x"), sym.var("weight")
+        for i in range(uses):
+            y = sym.Convolution(y, weight, kernel=(3, 3), pad=(1, 1), num_filter=8, no_bias=True)
+            y = sym.relu(y) if i % 2 else y
+        return y.simple_bind(mx.cpu(), "null", x=(1, 8, 9, 9)).plan().kept_bytes
+
+    assert kept(6) == kept(1) > 0
+
+
+def test_idle_executors_let_go_of_an_arena_that_has_grown():
+    net = sym.dot(sym.exp(sym.dot(sym.var("x"), sym.var("a"))), sym.var("b"))
+    mx.nd.waitall()
+    before = mx.storage.memory_stats().live
+    executors = [net.simple_bind(mx.cpu(), "null", x=(1, 1), a=(1, 4096), b=(4096, 1))]
+    for rows in range(50, 1001, 50):
+        executors.append(executors[-1].reshape(allow_up_sizing=True, x=(rows, 1)))
+        executors[-1].forward()
+    mx.nd.waitall()
+    assert mx.storage.memory_stats().live - before < 1.5 * executors[-1].plan().planned_bytes
+    executors[0].arg_dict["b"][:] = 1
+    assert_array_equal(executors[1].forward()[0].asnumpy(), np.full((50, 1), 4096))
+
+
+def test_a_head_gradient_may_be_one_of_the_executors_own_gradients(ctx):
+    executor = (sym.var("h") * sym.var("w")).simple_bind(ctx, h=(5,))
+    executor.grad_dict["h"][:] = executor.grad_dict["w"][:] = 7
+    for name in "hw":
+        head = executor.grad_dict[name].asnumpy()
+        executor.forward(is_train=True, h=np.full(5, 2), w=np.full(5, 3))
+        executor.backward(executor.grad_dict[name])
+        assert_array_equal(executor.grad_dict["h"].asnumpy(), 3 * head)
+        assert_array_equal(executor.grad_dict["w"].asnumpy(), 2 * head)
+
+
+def test_a_repeated_forward_pass_sees_every_changed_weight():
+    y = sym.var("x")
+    for side in (3, 1, 3):
+        y = sym.tanh(sym.Convolution(y, kernel=(side, side), num_filter=4))
+    executor = sym.sum(y).simple_bind(mx.cpu(), x=(2, 4, 7, 7))
+    for array in executor.arg_arrays:
+        mx.random.uniform(-0.3, 0.3, out=array)
+    executor.forward(is_train=True)
+    executor.backward()
+    for array in executor.arg_arrays:
+        array *= 1.5
+    executor.backward()
+    repeated = executor.grad_dict["x"].asnumpy()
+    executor.forward(is_train=True)
+    executor.backward()
+    assert_array_equal(repeated, executor.grad_dict["x"].asnumpy())
+
+
+def test_the_next_batch_may_be_loaded_before_the_backward_pass():
+    scaled = (sym.var("x") - 0.5) * 2
+    net = sym.Convolution(scaled, kernel=(3, 3), num_filter=128, layout="NHWC", name="c")
+    executor = net.simple_bind(mx.cpu(), {"c_weight": "write"}, x=(4, 66, 66, 16))
+    executor.forward(is_train=True, x=np.ones((4, 66, 66, 16)))
+    executor.arg_dict["x"][:] = 0
+    executor.backward()
+    np.testing.assert_allclose(executor.grad_dict["c_weight"].asnumpy(), 4 * 64 * 64, rtol=1e-4)
