@@ -55,8 +55,8 @@ HWY_INLINE Vec<T> Within(Vec<T> x, T bound) {
 
 constexpr double kLogOfTwo = 0.6931471805599453;
 
-/// 2^x, where that is a normal number, to about 1e-7 in floats and 1e-11 in doubles. It needs half
-/// the work of `Exp`.
+/// 2^x, where that is a normal number, to about 1e-7 in floats and 1e-11 in doubles. It is quicker
+/// than `Exp`, which must also overflow and underflow.
 template <typename T>
 HWY_INLINE Vec<T> PowerOfTwo(Vec<T> x) {
   using Tag = typename Vec<T>::Tag;
