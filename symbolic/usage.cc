@@ -18,7 +18,11 @@ Usage::Usage(const Graph& graph) : values_(graph.values.size()) {
   for (int place = 0; place < static_cast<int>(graph.steps.size()); ++place) {
     const Graph::Step& step = graph.steps[place];
     for (size_t i = 0; i < step.inputs.size(); ++i) {
-      if (step.Reads(i)) values_[step.inputs[i]].readers.push_back(place);
+      if (step.Reads(i)) {
+        values_[step.inputs[i]].readers.push_back(place);
+      } else {
+        values_[step.inputs[i]].gives_shape = true;
+      }
     }
     const bool views_stable =
         step.operation->op().is_view && is_stable(step.inputs[0]) && !is_state[step.inputs[0]];

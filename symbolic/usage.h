@@ -16,6 +16,9 @@ class Usage {
   int producer(Graph::ValueId id) const { return values_[id].producer; }
   /// In order, once for each input that it is. A step that takes only its shape is no reader.
   const std::vector<int>& readers(Graph::ValueId id) const { return values_[id].readers; }
+  /// Whether any step takes its shape alone. The gradient of that step may still read it, as that
+  /// of a loss reads the label, so no other value may stand in for it until gradients are added.
+  bool gives_shape(Graph::ValueId id) const { return values_[id].gives_shape; }
   /// Whether the caller sees it: it is a variable, an output, a gradient or a head gradient.
   bool is_outside(Graph::ValueId id) const { return values_[id].is_outside; }
   /// The step that reads it, if nothing else does and the caller does not see it.
@@ -30,6 +33,7 @@ class Usage {
   struct Facts {
     int producer = kNoStep;
     std::vector<int> readers;
+    bool gives_shape = false;
     bool is_outside = false;
     bool is_stable = false;
   };

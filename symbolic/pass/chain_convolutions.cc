@@ -21,18 +21,9 @@ constexpr int64_t kMostWeightBytes = 128 << 10;
 
 class Chainer {
  public:
-  explicit Chainer(Graph& graph)
-      : graph_(graph),
-        usage_(graph),
-        is_state_(graph.values.size()),
-        gives_shape_(graph.values.size()) {
+  explicit Chainer(Graph& graph) : graph_(graph), usage_(graph), is_state_(graph.values.size()) {
     for (const Graph::Variable& variable : graph.variables)
       is_state_[variable.value] = variable.is_state;
-    for (const Step& step : graph.steps) {
-      for (size_t i = 0; i < step.inputs.size(); ++i) {
-        if (!step.Reads(i)) gives_shape_[step.inputs[i]] = true;
-      }
-    }
   }
 
   void Run() {
@@ -87,7 +78,7 @@ class Chainer {
     const ValueId image = maker.outputs[0];
     const auto is_state = [&](ValueId id) { return is_state_[id]; };
     return usage_.SoleReader(image) == to && graph_.steps[to].inputs[0] == image &&
-           maker.is_backward == graph_.steps[to].is_backward && !gives_shape_[image] &&
+           maker.is_backward == graph_.steps[to].is_backward && !usage_.gives_shape(image) &&
            std::none_of(maker.inputs.begin(), maker.inputs.end(), is_state) &&
            Bytes(image) >= kLeastBytes;
   }
@@ -116,7 +107,6 @@ class Chainer {
   const Usage usage_;
   // For each value. A step between the links may change a state.
   std::vector<bool> is_state_;
-  std::vector<bool> gives_shape_;
 };
 
 }  // namespace

@@ -18,7 +18,7 @@ void OptimizeForward(Graph& graph, const Target& target) {
   Simplify(graph, target, /*awaits_gradients=*/target.wants_any());
   if (target.only_infers) FoldBatchNorm(graph);
   ChooseLayouts(graph);
-  FuseBatchNorm(graph);
+  FuseBatchNorm(graph, /*awaits_gradients=*/target.wants_any());
   // With no gradient to pass back, relu costs nothing at the end of a convolution.
   PoolBeforeActivations(graph, /*moves_relu=*/!target.only_infers);
 }

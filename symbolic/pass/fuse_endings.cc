@@ -17,9 +17,10 @@ using Step = Graph::Step;
 /// Joins steps into one. A step whose work has moved is left without an operation until the end.
 class Fuser {
  public:
-  explicit Fuser(Graph& graph)
+  explicit Fuser(Graph& graph, bool awaits_gradients = false)
       : graph_(graph),
         usage_(graph),
+        awaits_gradients_(awaits_gradients),
         is_state_(graph.values.size()),
         first_shape_use_(graph.values.size(), static_cast<int>(graph.steps.size())),
         stand_in_(graph.values.size()) {
@@ -83,8 +84,7 @@ class Fuser {
     const ValueId sum = step.inputs[0];
     const int producer = usage_.producer(sum);
     if (!step.is_backward || step.operation->attrs().count("adds_residual") == 0 ||
-        producer == Usage::kNoStep || Next(producer) != place ||
-        first_shape_use_[sum] < static_cast<int>(graph_.steps.size())) {
+        producer == Usage::kNoStep || Next(producer) != place || usage_.gives_shape(sum)) {
       return;
     }
     Step& addition = graph_.steps[producer];
@@ -102,7 +102,9 @@ class Fuser {
   /// The one step that reads the result of step `place`, if it is free to be joined with that.
   int Next(int place) const {
     const int next = usage_.SoleReader(Result(place));
-    if (next == Usage::kNoStep) return next;
+    if (next == Usage::kNoStep || (awaits_gradients_ && usage_.gives_shape(Result(place)))) {
+      return Usage::kNoStep;
+    }
     const Step& step = graph_.steps[next];
     const bool is_free = step.operation && step.is_backward == graph_.steps[place].is_backward;
     return is_free ? next : Usage::kNoStep;
@@ -139,6 +141,7 @@ class Fuser {
 
   Graph& graph_;
   const Usage usage_;
+  const bool awaits_gradients_;
   // For each value.
   std::vector<bool> is_state_;
   std::vector<int> first_shape_use_;
@@ -148,8 +151,8 @@ class Fuser {
 
 }  // namespace
 
-void FuseBatchNorm(Graph& graph) {
-  Fuser fuser(graph);
+void FuseBatchNorm(Graph& graph, bool awaits_gradients) {
+  Fuser fuser(graph, awaits_gradients);
   const Op& fused = Op::Get("_fused_batch_norm");
   fuser.ForEach("BatchNorm",
                 [&](int place) { fuser.TakeEnding(place, fused, /*clips_sums=*/false); });

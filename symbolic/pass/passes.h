@@ -36,7 +36,7 @@ void FoldBatchNorm(Graph& graph);
 void ChooseLayouts(Graph& graph);
 
 /// Moves the residual that is added to a BatchNorm, and the relu or clip after that, into its step.
-void FuseBatchNorm(Graph& graph);
+void FuseBatchNorm(Graph& graph, bool awaits_gradients);
 
 /// Moves tanh, and perhaps relu, behind the max pooling that follows it, where there are fewer
 /// items.

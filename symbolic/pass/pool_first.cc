@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <utility>
 
 #include "symbolic/pass/match.h"
@@ -43,9 +42,6 @@ bool IsMaxPooling(const Graph::Step& step) {
 
 void PoolBeforeActivations(Graph& graph, bool moves_relu) {
   const Usage usage(graph);
-  // For the steps that take only the shape of a value that is no longer made.
-  std::vector<Graph::ValueId> stand_in(graph.values.size());
-  std::iota(stand_in.begin(), stand_in.end(), 0);
 
   // From last to first, so that a step that has changed places is not met again.
   for (auto first = graph.steps.rbegin(); first != graph.steps.rend(); ++first) {
@@ -53,23 +49,16 @@ void PoolBeforeActivations(Graph& graph, bool moves_relu) {
     const Graph::ValueId x = first->inputs[0];
     const Graph::ValueId between = first->outputs[0];
     const int reader = usage.SoleReader(between);
-    if (reader == Usage::kNoStep || usage.is_outside(x)) continue;
+    if (reader == Usage::kNoStep || usage.is_outside(x) || usage.gives_shape(between)) continue;
     Graph::Step& second = graph.steps[reader];
     const Graph::Value pooled = graph.values[second.outputs[0]];
     const Shape& shape = graph.values[x].shape;
     if (!IsMaxPooling(second) || !shape.known() || pooled.shape.size() >= shape.size()) continue;
 
-    stand_in[between] = x;
     first->outputs[0] = second.inputs[0] = graph.AddValue();
     graph.values.back() = pooled;
-    stand_in.push_back(first->outputs[0]);
     std::swap(first->operation, second.operation);
     std::swap(first->absorbed, second.absorbed);
-  }
-  for (Graph::Step& step : graph.steps) {
-    for (Graph::ValueId& input : step.inputs) {
-      while (input != stand_in[input]) input = stand_in[input];
-    }
   }
 }
 

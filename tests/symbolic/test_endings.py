@@ -46,6 +46,11 @@ def shape_read_before_pooling(x, y):
     return sym.Group([pool(squashed), sym.reshape_like(y, squashed)])
 
 
+def label_before(ending, label, y):
+    """The loss takes only the label's shape, but its gradient reads the values."""
+    return sym.Group([ending(label), sym.LinearRegressionOutput(y, label)])
+
+
 def result_read_twice(x, y):
     normalized = norm(x)
     return sym.Group([sym.relu(normalized), normalized * y])
@@ -74,6 +79,10 @@ GRAPHS = {
     "mean read early": mean_read_early,
     "shape read early": shape_read_early,
     "shape read before pooling": shape_read_before_pooling,
+    "label before relu": lambda x, y: label_before(sym.relu, norm(x), y),
+    "label before a sum": lambda x, y: label_before(lambda z: z + x, norm(x), y),
+    "label before pooling": lambda x, y: label_before(pool, sym.tanh(x * y), y),
+    "dense label": lambda x, y: label_before(sym.relu, dense(x), y),
     "result read twice": result_read_twice,
 }
 
