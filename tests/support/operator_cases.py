@@ -63,7 +63,7 @@ class Case:
     reference: Callable
     attrs: Mapping[str, object] = field(default_factory=dict)
     _: KW_ONLY
-    #: Whether the forward pass runs in training mode, which only an executor can ask for.
+    #: Whether the forward pass runs in training mode.
     train: bool = False
     #: Gives `{input's position: its new value}` for the states that the call changes.
     states: Callable | None = None
