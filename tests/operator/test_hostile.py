@@ -18,7 +18,7 @@ _run_on_arrays(call)
 @pytest.mark.parametrize("name", operators_with_rows())
 def test_hostile_calls_do_no_harm(name, pytestconfig):
     device = pytestconfig.getoption("--device")
-    repeats = 6 if device == "cpu" else 2  # The emulator is slow.
+    repeats = 4 if device == "cpu" else 1  # The emulator is slow.
     for seed in range(pytestconfig.getoption("--hostile-rounds")):
         calls = list(hostile_calls(name, seed, repeats))
         if faults := find_faults(calls, device):

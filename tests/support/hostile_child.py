@@ -155,8 +155,12 @@ def _run_on_arrays(call):
         return [outputs] if isinstance(outputs, mx.nd.NDArray) else outputs or []
 
     first = run(Margins(0))
-    if all(map(_is_small, first)) and call.attrs.get("init_output", True):  # Else it keeps `out`.
-        for a, b in zip(first, run(Margins(3), first), strict=True):
+    if not all(map(_is_small, first)):
+        return
+    second = run(Margins(3), first)
+    # A GPU scatters in any order, and without `init_output` an operator keeps what `out` held.
+    if mx.current_context() == mx.cpu() and call.attrs.get("init_output", True):
+        for a, b in zip(first, second, strict=True):
             same = a.asnumpy().tobytes() == b.asnumpy().tobytes()
             assert same, "it reads outside an array, or leaves part of an output unset"
 
