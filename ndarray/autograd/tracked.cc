@@ -176,6 +176,10 @@ Tracked Tracked::View(NDArray view, const OperationPtr& operation) {
   return result;
 }
 
+bool Tracked::HasSameHistory(const Tracked& alias) const {
+  return this == &alias || (family_ && family_ == alias.family_) || (!origin() && !alias.origin());
+}
+
 void Tracked::Overwrite(Span<Tracked* const> arrays, FunctionRef<std::shared_ptr<Node>()> write) {
   const bool is_recording = IsRecording();
   for (const Tracked* x : arrays) {
@@ -220,8 +224,7 @@ void Copy(const Tracked& from, Tracked& to) {
   // Python ends `a[1:3] *= b` with such a copy, which must not count as overwriting the product.
   if (source.var() == target.var() && source.shape() == target.shape() &&
       source.dtype() == target.dtype() && source.tensor().address == target.tensor().address) {
-    if (!IsRecording() || static_cast<bool>(from.origin()) == static_cast<bool>(to.origin()))
-      return;
+    if (!IsRecording() || from.HasSameHistory(to)) return;
   }
   Tracked::Overwrite({&to}, [&] { return Copy(source, target), RecordCopy(from, target); });
 }

@@ -32,6 +32,9 @@ class Tracked {
   /// would give the same values.
   Tracked View(NDArray view, const OperationPtr& operation = nullptr);
 
+  /// Whether the tape takes the two for one value, given that they are the same elements.
+  bool HasSameHistory(const Tracked& alias) const;
+
   /// Pushes `write`, which overwrites each of `arrays` once. It returns the node, if it recorded
   /// one, whose outputs they then are.
   static void Overwrite(Span<Tracked* const> arrays, FunctionRef<std::shared_ptr<Node>()> write);

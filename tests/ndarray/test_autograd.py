@@ -309,6 +309,16 @@ class TestViewsAndCopies:
         states.backward()
         check(w.grad, [1 + 2 * v + 3 * v * v for v in (4, 5, 6)])
 
+    def test_rows_that_were_taken_before_recording_are_assigned_back(self, x):
+        table = nd.array([[1, 1, 1], [10, 10, 10]])
+        rows = list(table)
+        with autograd.record():
+            for i, row in enumerate(rows):
+                row *= x
+                table[i] = row
+        table.backward()
+        check(x.grad, 11)
+
     def test_division_of_a_slice_in_place(self, x, w):
         with autograd.record():
             y = x * 1
