@@ -64,6 +64,7 @@ void BindAutograd(py::module_& module) {
   module.def("mark", [](Tracked& array, const NDArray& gradient, int request) {
     array.Mark(gradient, static_cast<Req>(request));
   });
+  module.def("unmark", [](Tracked& array) { array = Tracked(array.array()); });
   module.def("gradient_of", [](const Tracked& array) { return array.gradient(); });
   module.def("detached", [](const NDArray& array) { return array; });
 

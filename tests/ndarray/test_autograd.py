@@ -119,6 +119,14 @@ class TestBackward:
         check(x.grad, [31, 35, 39])
         check(given, [7, 8, 9])
 
+    def test_a_null_request_takes_the_gradient_away(self, x, w):
+        x.attach_grad("null")
+        with autograd.record():
+            y = x * w
+        y.backward()
+        assert x.grad is None
+        check(w.grad, [1, 2, 3])
+
     @pytest.mark.parametrize("grad_req, expected", [("write", 2), ("add", 9), ("null", 5)])
     def test_requests(self, grad_req, expected, x, w):
         gradient = nd.full(3, 5)

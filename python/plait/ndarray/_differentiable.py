@@ -24,11 +24,14 @@ class Differentiable(_core.ArrayBase):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Gives the array a gradient of zeros, and forgets how it was computed.
 
-        Each backward pass overwrites the gradient, adds to it or leaves it alone, as `grad_req` is
-        "write", "add" or "null".
+        Each backward pass overwrites the gradient or adds to it, as `grad_req` is "write" or "add".
+        With "null" the array has no gradient.
         """
         if stype not in (None, "default"):
             raise ValueError(f"a gradient is dense, so stype must be 'default', got {stype!r}")
+        if grad_req == "null":
+            _core.unmark(self)
+            return
         gradient = _core.empty(self.shape, self._dtype, self._device)
         _core.fill(gradient, 0)
         _core.mark(self, gradient, request_code(grad_req))
