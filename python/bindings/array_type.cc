@@ -65,6 +65,14 @@ bool IsScalar(PyObject* object) {
   return PyNumber_Check(object) != 0 && PyObject_HasAttrString(object, "__len__") == 0;
 }
 
+// The text of a NumPy float is the shortest that its own precision reads back, not its value.
+py::object Exactly(PyObject* scalar) {
+  if (PyIndex_Check(scalar) != 0) return py::reinterpret_borrow<py::object>(scalar);
+  PyObject* value = PyNumber_Float(scalar);
+  if (value == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(value);
+}
+
 py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
   const Arithmetic& arithmetic = ArithmeticFor(sign);
   Tracked* const a = AsTracked(left);
@@ -85,7 +93,8 @@ py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
       return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     }
     const Op& op = a != nullptr ? arithmetic.scalar_right : arithmetic.scalar_left;
-    results = autograd::Invoke(ScalarOperation(op, scalar), {a != nullptr ? a : b}, given);
+    const OperationPtr operation = ScalarOperation(op, Exactly(scalar));
+    results = autograd::Invoke(operation, {a != nullptr ? a : b}, given);
   }
   return in_place ? py::reinterpret_borrow<py::object>(left) : WrapArray(std::move(results[0]));
 }

@@ -30,3 +30,8 @@ def dtype_name(dtype: DTypeLike) -> str:
         return _BY_DTYPE[np.dtype(dtype)]
     except (KeyError, TypeError):
         raise MXNetError(f"the dtype must be one of {', '.join(CODES)}, got {dtype!r}") from None
+
+
+def exactly(number: Any) -> Any:
+    """Python's float for one of NumPy's, whose text is shorter than its value. Others stay."""
+    return float(number) if isinstance(number, np.floating) else number

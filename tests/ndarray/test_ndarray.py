@@ -73,6 +73,15 @@ def test_integers_keep_every_digit():
     assert (a + (2**53 + 1)).asscalar() == 2**54 + 2
 
 
+@pytest.mark.parametrize("tenth", [np.float16(0.1), np.float32(0.1)], ids=repr)
+def test_a_numpy_float_keeps_its_value(tenth):
+    zero, column = nd.zeros(1, dtype="float64"), nd.zeros((2, 2), dtype="float64")
+    column[:, 0] = tenth
+    results = [zero + tenth, tenth - zero, nd.maximum(zero, tenth), column[1, 0]]
+    results.append(nd.full(1, tenth, dtype="float64"))
+    assert [float(result) for result in results] == [float(tenth)] * 5
+
+
 def test_copies_are_independent():
     a = nd.ones(3)
     copies = [a.copy(), copy.deepcopy(a), a.copyto(mx.cpu(1)), a.flatten(), a.astype("float32")]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .. import _core
-from .._dtype import DTypeLike, dtype_name
+from .._dtype import DTypeLike, dtype_name, exactly
 from .._operators import operator_named
 from ..context import Context, _resolve, cpu
 from ._call import call
@@ -202,7 +202,7 @@ def _symmetric(name: str, of_numbers: Callable[[Any, Any], Any]) -> Callable[[An
             return combine(rhs, lhs) if isinstance(rhs, NDArray) else of_numbers(lhs, rhs)
         if isinstance(rhs, NDArray):
             return lhs._apply(f"broadcast_{name}", rhs)
-        return lhs._apply(f"_{name}_scalar", scalar=rhs)
+        return lhs._apply(f"_{name}_scalar", scalar=exactly(rhs))
 
     return _arithmetic(name, combine)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .. import _core
-from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
+from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name, exactly
 from .._methods import OperatorMethods
 from .._operators import operator_named
 from ..context import Context, _resolve
@@ -207,7 +207,7 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not isinstance(value, (NDArray, float, int, Real)):  # The last is slow to test.
             value = array(value, self.context, self._dtype)
-        _indexing.write(self, key, value)
+        _indexing.write(self, key, exactly(value))
 
     def slice_assign(self, rhs: NDArray, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:
         """Writes `rhs` to the part that `slice` would give, and returns this array."""
@@ -218,7 +218,7 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
         self, value: float, begin: Bounds, end: Bounds, step: Bounds
     ) -> NDArray:
         """Sets the part that `slice` would give to one value, and returns this array."""
-        self._apply("_slice_assign_scalar", value, begin, end, step, out=self)
+        self._apply("_slice_assign_scalar", exactly(value), begin, end, step, out=self)
         return self
 
     def _apply(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
