@@ -95,7 +95,12 @@ def test_one_element_is_a_number():
     assert (float(nd.array([[2.5]])), int(nd.array([2.5]))) == (2.5, 2)
     assert float(nd.array([-1.5], dtype="bfloat16")) == -1.5
     assert not nd.array([-0.0], dtype="bfloat16")
-    assert "abc"[nd.array([1], dtype="int32")] == "b"
+    assert "abc"[nd.array(1, dtype="int32")] == "b"
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_indices_into_a_numpy_array_keep_their_axis(count):
+    assert np.ones((4, 3))[nd.zeros(count, dtype="int32")].shape == (count, 3)
 
 
 def test_repr_is_mxnets():
@@ -126,7 +131,7 @@ def test_repr_is_mxnets():
         (lambda a: np.ones(3) + a, TypeError, "combined with a numpy.ndarray"),
         (lambda a: a[2], IndexError, "index 2 is out of range"),
         (lambda a: float(a), TypeError, "one element"),
-        (lambda a: "abc"[a[0, 0]], TypeError, "array of integers"),
+        (lambda a: "abc"[a[0, 0].reshape(())], TypeError, "array of integers"),
         (lambda a: a.tostype("csr"), mx.MXNetError, "'csr' is not supported"),
         (lambda a: bool(a), ValueError, "ambiguous"),
         (lambda a: nd.NDArray(), TypeError, "cannot create"),

@@ -107,9 +107,13 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
         return int(self._number())
 
     def __index__(self) -> int:
-        if not np.issubdtype(self.dtype, np.integer):
-            raise TypeError(f"only an array of integers is an index, got {self._dtype}")
-        return operator.index(self._number())
+        # NumPy asks this of a subscript first, and would drop the axis of a batch of one index.
+        if self.shape or not np.issubdtype(self.dtype, np.integer):
+            raise TypeError(
+                f"only an array of integers of rank 0 is an index, got {self.shape} of "
+                f"{self._dtype}; use int()"
+            )
+        return operator.index(self.asscalar())
 
     def _number(self) -> Any:
         if self.size != 1:
