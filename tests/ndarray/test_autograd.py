@@ -327,6 +327,16 @@ class TestViewsAndCopies:
         table.backward()
         check(x.grad, 11)
 
+    def test_lists_of_arrays(self, x, w):
+        table = nd.zeros((2, 3))
+        with autograd.record():
+            table[:] = [w * 2, [7, 8, 9]]
+            y = nd.array([(x[0], x[1] * 3), ([5], x[0])])
+        autograd.backward([table, y])
+        check(y, [[[1], [6]], [[5], [1]]])
+        check(x.grad, [2, 3, 0])
+        check(w.grad, 2)
+
     def test_division_of_a_slice_in_place(self, x, w):
         with autograd.record():
             y = x * 1

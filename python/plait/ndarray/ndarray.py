@@ -234,12 +234,22 @@ def require_dense(stype: str | None) -> None:
         raise _core.MXNetError(f"the storage type {stype!r} is not supported")
 
 
+def _holds_arrays(items: Any) -> bool:
+    return isinstance(items, list | tuple) and any(
+        isinstance(item, NDArray) or _holds_arrays(item) for item in items
+    )
+
+
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike = None) -> NDArray:
     """A copy of an array or a nested sequence. It is float32 unless the source is an NDArray."""
     if isinstance(source_array, NDArray):
         name = source_array._dtype if dtype is None else dtype_name(dtype)
         return _core.copy_to(source_array, name, _resolve(ctx))
     name = dtype_name(dtype)
+    if _core.is_recording() and _holds_arrays(source_array):  # NumPy would lose their gradients.
+        items = tuple(array(item, ctx, name) for item in source_array)
+        stacked: NDArray = call(operator_named("stack"), items, {})
+        return stacked
     if name == "bfloat16" and getattr(source_array, "dtype", None) != NUMPY_TYPES[name]:
         return array(source_array, ctx).astype(name)
     values = np.asarray(source_array, NUMPY_TYPES[name], order="C")
