@@ -178,8 +178,9 @@ class Function:
         name = type(self).__name__
         if self._was_recorded:
             raise MXNetError(f"[{name}] an instance serves one recorded call; make another")
+        arguments = map(_without_history, inputs) if is_recording() else inputs
         with pause(is_training()):
-            outputs = self.forward(*inputs)
+            outputs = self.forward(*arguments)
         if not is_recording():
             return outputs
         self._was_recorded = True
@@ -197,6 +198,12 @@ class Function:
     def _step_back(self, output_grads: list[NDArray]) -> list[NDArray | None]:
         what = f"[{type(self).__name__}] the result of backward"
         return _listed(what, self.backward(*output_grads), kind=NDArray | None)
+
+
+def _without_history(x: Any) -> Any:
+    """What a function may keep. The tape holds the function, so after `x += f(x)` the array itself
+    would close a cycle that Python cannot see. A leaf is never overwritten in that way."""
+    return x.detach() if isinstance(x, NDArray) and x.grad is None else x
 
 
 def _listed(what: str, arrays: Any, count: int | None = None, kind: Any = NDArray) -> list[Any]:

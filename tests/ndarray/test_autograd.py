@@ -486,6 +486,15 @@ class TestFunction:
             y.backward()
         assert modes() == (False, False)
 
+    @pytest.mark.parametrize("write", ["y += f(y, y)[0]", "y[1:] = f(y[:2], y[:2])[0]"])
+    def test_one_whose_result_is_written_to_its_input_is_freed(self, write, x):
+        with autograd.record():
+            scope = {"f": Product(), "y": x * 2}
+            exec(write, scope)
+        alive = weakref.ref(scope["f"])
+        scope.clear()
+        assert not alive()
+
     def test_one_that_keeps_its_output_is_freed_with_it(self, x):
         function = Answering(None)
         with autograd.record():
