@@ -6,6 +6,8 @@ through the recording in reverse. Each thread has its own modes.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,6 +15,7 @@ from . import _core
 from .base import MXNetError
 from .ndarray import NDArray
 from .ndarray._differentiable import request_code
+from .ndarray._indexing import spread
 from .symbol import Symbol
 
 __all__ = [
@@ -167,7 +170,10 @@ class Function:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def backward(self, *output_grads: Any) -> Any:
-        """Takes a gradient for each output, and returns one for each input, or None for zero."""
+        """Takes a gradient for each output, and returns one for each input, or None for zero.
+
+        Each broadcasts to its input's shape.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no backward method")
 
     def save_for_backward(self, *args: Any) -> None:
@@ -184,10 +190,11 @@ class Function:
         if not is_recording():
             return outputs
         self._was_recorded = True
+        arrays = _listed(f"[{name}] the inputs", inputs)
         results = _core.record_function(
             name,
-            self._step_back,
-            _listed(f"[{name}] the inputs", inputs),
+            functools.partial(self._step_back, [x.shape for x in arrays]),
+            arrays,
             _listed(f"[{name}] the result of forward", outputs),
             [x for x in self.saved_tensors if isinstance(x, NDArray)],
         )
@@ -195,9 +202,16 @@ class Function:
             return results[0]
         return tuple(results) if isinstance(outputs, tuple) else results
 
-    def _step_back(self, output_grads: list[NDArray]) -> list[NDArray | None]:
+    def _step_back(
+        self, shapes: list[tuple[int, ...]], output_grads: list[NDArray]
+    ) -> list[NDArray | None]:
         what = f"[{type(self).__name__}] the result of backward"
-        return _listed(what, self.backward(*output_grads), kind=NDArray | None)
+        gradients = _listed(what, self.backward(*output_grads), kind=NDArray | None)
+        for i, (gradient, shape) in enumerate(zip(gradients, shapes, strict=False)):
+            if gradient is not None:
+                with contextlib.suppress(ValueError):  # The core reports a misfit.
+                    gradients[i] = spread(gradient, shape, gradient)
+        return gradients
 
 
 def _without_history(x: Any) -> Any:

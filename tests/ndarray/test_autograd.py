@@ -455,6 +455,13 @@ class TestFunction:
         with pytest.raises(mx.MXNetError, match="one recorded call"):
             function(x, w)
 
+    @pytest.mark.parametrize("answer", [lambda dy: dy[0] * 5, lambda dy: dy[None] * 5])
+    def test_its_answer_broadcasts(self, answer, x):
+        with autograd.record():
+            y = Answering(answer)(x)
+        y.backward()
+        check(x.grad, [5, 5, 5])
+
     def test_what_it_saved_must_not_change(self, x, w):
         with autograd.record():
             y, _ = Product()(x, w)

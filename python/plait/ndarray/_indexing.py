@@ -114,13 +114,13 @@ def _overwrite(target: NDArray, value: NDArray | float) -> None:
         _converted(value, target)._apply("broadcast_like", target, out=target)
 
 
-def _spread(value: NDArray | float, shape: Shape, like: NDArray) -> NDArray:
+def spread(value: NDArray | float, shape: Shape, like: NDArray) -> NDArray:
     """`value`, with every element of `shape`."""
     if isinstance(value, _core.ArrayBase) and value.shape == shape:
         return value
-    spread = _core.empty(shape, like._dtype, like._device)
-    _overwrite(spread, value)
-    return spread
+    result = _core.empty(shape, like._dtype, like._device)
+    _overwrite(result, value)
+    return result
 
 
 class _Box:
@@ -198,7 +198,7 @@ class _Rows(NamedTuple):
 
     def write(self, array: NDArray, value: NDArray | float) -> None:
         outer, _, inner = self.folded
-        rows = _spread(value, self.shape, array)
+        rows = spread(value, self.shape, array)
         rows = _core.reshaped(rows, (outer, *self.positions.shape, inner))
         table = _core.reshaped(array, self.folded)
         table._apply("_put", self.positions, rows, axis=1, out=table)
@@ -249,7 +249,7 @@ class _Masked:
             _rows(array, self._subscript).write(array, value)
         else:
             rows, mask = self._flattened(array)
-            mask._apply("where", _spread(value, rows.shape, rows), rows, out=rows)
+            mask._apply("where", spread(value, rows.shape, rows), rows, out=rows)
 
     def _flattened(self, array: NDArray) -> tuple[NDArray, NDArray]:
         _, span, mask = self._subscript.parts[0]
