@@ -6,6 +6,7 @@ import functools
 import keyword
 import math
 import re
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,8 @@ class Operator:
         self.input_names = [port.name for port in self.op.inputs]
         self.takes_list = any(port.is_list for port in self.op.inputs)
         self._verbatim = self.op.takes_any_attrs
+        # So does MXNet, whose programs often say `zeros_like(x, ctx=ctx)`.
+        self._ignores_attrs = not self.op.attrs and not self._verbatim
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
         self._keywords = {f"{a}_": a for a in self._attrs if keyword.iskeyword(a)}
@@ -79,6 +82,10 @@ class Operator:
             self._check_inputs(dict(enumerate(args)), kind)
         if named:
             self._check_inputs(named, kind)
+        if attrs and self._ignores_attrs:
+            message = f"[{self.op.name}] takes no attributes, and ignores {', '.join(attrs)}"
+            warnings.warn(message, stacklevel=4)
+            attrs = {}
         return list(args), named, attrs
 
     def _check_inputs(self, inputs: dict[Any, Any], kind: type) -> None:

@@ -48,3 +48,14 @@ def test_a_list_that_holds_itself():
     endless.append(endless)
     with pytest.raises(RecursionError):
         nd.sum(nd.ones(2), axis=endless)
+
+
+@pytest.mark.parametrize("is_symbolic", [False, True])
+def test_an_operator_with_no_attributes_warns_of_any(is_symbolic):
+    x = nd.zeros(2)
+    module, operand = (mx.sym, mx.sym.var("x")) if is_symbolic else (nd, x)
+    with pytest.warns(UserWarning, match=r"\[ones_like\].*ignores ctx, dtype") as caught:
+        result = module.ones_like(operand, ctx=mx.cpu(), dtype="int32")
+    assert caught[0].filename == __file__
+    ones = result.eval(x=x)[0] if is_symbolic else result
+    assert_array_equal(ones.asnumpy(), np.ones(2, "float32"), strict=True)
