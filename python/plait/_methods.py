@@ -9,7 +9,7 @@ def _method(name: str) -> Callable[..., Any]:
     def method(self: "OperatorMethods", *args: Any, **kwargs: Any) -> Any:
         return self._apply(name, *args, **kwargs)
 
-    method.__name__ = name
+    method.__name__, method.__qualname__ = name, f"OperatorMethods.{name}"
     method.__doc__ = f"Applies the operator `{name}`, with this as its first input."
     return method
 

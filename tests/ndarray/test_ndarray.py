@@ -103,6 +103,10 @@ def test_indices_into_a_numpy_array_keep_their_axis(count):
     assert np.ones((4, 3))[nd.zeros(count, dtype="int32")].shape == (count, 3)
 
 
+def test_a_method_can_be_sent_to_a_process_pool():
+    assert pickle.loads(pickle.dumps(nd.NDArray.sum)) is nd.NDArray.sum
+
+
 def test_repr_is_mxnets():
     with mx.cpu(2):
         assert repr(nd.ones((1, 2))) == "\n[[1. 1.]]\n<NDArray 1x2 @cpu(2)>"
