@@ -1,5 +1,6 @@
 // UpSampling repeats pixels or, under the name bilinear, is a Deconvolution of each channel.
 
+#include "operator/common_rules.h"
 #include "operator/delegate.h"
 #include "operator/for_each.h"
 #include "operator/layout.h"
@@ -95,10 +96,6 @@ Shape NearestShape(const UpSamplingParams& p, Span<const Shape> inputs) {
     }
   }
   return y;
-}
-
-bool AllKnown(Span<const Shape> shapes) {
-  return std::all_of(shapes.begin(), shapes.end(), [](const Shape& x) { return x.known(); });
 }
 
 void UpSamplingShape(const UpSamplingParams& p, Shapes& s) {
@@ -221,9 +218,8 @@ void NearestGrad(const UpSamplingParams& p, const KernelCall& k) {
 }
 
 Exprs UpSamplingGrad(const UpSamplingParams& p, Backward& b) {
-  Exprs inputs = {b.dy()};
-  for (int i = 0; i < b.num_inputs(); ++i) inputs.push_back(b.x(i));
-  if (!p.is_bilinear()) return b.Apply("_up_sampling_grad", inputs, b.attrs());
+  if (!p.is_bilinear()) return ApplyGradient("_up_sampling_grad", b);
+  const Exprs inputs = {b.dy(), b.x(0), b.x(1)};
   return {Call("_deconvolution_data_grad", inputs, p.AsDeconvolution()),
           Call("_deconvolution_weight_grad", inputs, p.AsDeconvolution())};
 }

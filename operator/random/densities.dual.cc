@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "operator/common_rules.h"
 #include "operator/for_each.h"
 #include "operator/primitives.h"
 #include "operator/random/densities.h"
@@ -189,11 +190,8 @@ bool Register(const std::string& name, const std::vector<Named>& parameters) {
       .Doc(("The density or mass of each " + name + " distribution at its samples.").c_str())
       .DTypes(kFloats)
       .InferShape([](const DensityParams&, Shapes& s) { s.SetOut(0, InferResult<Family>(s, 0)); })
-      .Gradient([grad_name](const DensityParams&, Backward& b) {
-        Exprs inputs = {b.dy()};
-        for (int i = 0; i < b.num_inputs(); ++i) inputs.push_back(b.x(i));
-        return b.Apply(grad_name, inputs, b.attrs());
-      })
+      .Gradient(
+          [grad_name](const DensityParams&, Backward& b) { return ApplyGradient(grad_name, b); })
       .Dual(PLAIT_BY_TYPE(kReals, in[0], Family::template Evaluate));
   grad.Doc(("The gradients of random_pdf_" + name + ". They are 0 outside the support.").c_str())
       .DTypes(kFloats)

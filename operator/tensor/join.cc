@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "operator/axes.h"
+#include "operator/common_rules.h"
 #include "operator/layout.h"
 #include "operator/primitives.h"
 #include "operator/registry.h"
@@ -92,19 +93,13 @@ void ConcatShape(const ConcatParams& p, Shapes& s) {
   s.SetIn(static_cast<int>(open[0]), WithExtent(y, axis, rest));
 }
 
-Exprs ConcatGrad(const ConcatParams& p, Backward& b) {
-  Exprs inputs = {b.dy()};
-  for (int i = 0; i < p.num_args; ++i) inputs.push_back(b.x(i));
-  return b.Apply("_split_like", inputs, b.attrs());
-}
-
 PLAIT_OP(Concat, ConcatParams)
     .Alias("concat")
     .Doc("Joins arrays along an axis that they already have.")
     .InputList("data", "Arrays that agree on every other axis.")
     .ChannelsLast([](const ConcatParams& p, int rank) { return MoveAxisAttr("dim", p.dim, rank); })
     .InferShape(ConcatShape)
-    .Gradient(ConcatGrad)
+    .Gradient([](const ConcatParams&, Backward& b) { return ApplyGradient("_split_like", b); })
     .Portable([](const ConcatParams& p, const KernelCall& k) { Join(k, p.dim); }, kTakesHalves);
 
 void SplitLikeShape(const ConcatParams& p, Shapes& s) {

@@ -4,17 +4,12 @@
 // `params.ResultShape(inputs)` gives the output's shape from the inputs' known shapes, and fails if
 // they do not fit.
 
-#include <algorithm>
 #include <functional>
-#include <string_view>
 
+#include "operator/common_rules.h"
 #include "operator/registry.h"
 
 namespace plait::op::vision {
-
-inline bool AllKnown(Span<const Shape> shapes) {
-  return std::all_of(shapes.begin(), shapes.end(), [](const Shape& x) { return x.known(); });
-}
 
 /// Fails unless `shape` fits `pattern`, in which `kAny` matches every extent.
 inline void CheckFits(const char* name, const Shape& shape, Shape pattern, const char* meaning) {
@@ -50,12 +45,6 @@ void InferGradients(const Params& p, Shapes& s) {
   }
   const Span<const Shape> forward(s.inputs().data() + 1, s.inputs().size() - 1);
   if (AllKnown(forward)) s.SetIn(0, p.ResultShape(forward));
-}
-
-inline Exprs ApplyGradient(std::string_view op, Backward& b) {
-  Exprs inputs = {b.dy()};
-  for (int i = 0; i < b.num_inputs(); ++i) inputs.push_back(b.x(i));
-  return b.Apply(op, inputs, b.attrs());
 }
 
 }  // namespace plait::op::vision
