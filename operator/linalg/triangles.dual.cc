@@ -4,6 +4,7 @@
 
 #include "operator/for_each.h"
 #include "operator/linalg/matrices.h"
+#include "operator/tensor/diagonal.h"
 
 namespace plait::op {
 namespace {
@@ -50,17 +51,9 @@ struct DiagonalParams : dmlc::Parameter<DiagonalParams> {
     DMLC_DECLARE_FIELD(offset).set_default(0).describe(
         "How far above the main diagonal; below it if negative.");
   }
-};
 
-Strided Diagonals(const Tensor& matrices, int64_t offset) {
-  const int64_t side = SideOf(matrices.shape);
-  Strided view(matrices);
-  view.base += DiagonalStart(side, offset) * view.width;
-  view.shape = VectorsShape(matrices.shape, DiagonalLength(matrices.shape, offset));
-  view.strides.resize(view.shape.rank());
-  view.strides.back() = side + 1;
-  return view;
-}
+  Diagonal diagonal() const { return {offset, /*row_axis=*/-2, /*column_axis=*/-1}; }
+};
 
 PLAIT_OP(_linalg_extractdiag, DiagonalParams)
     .Alias("linalg_extractdiag")
@@ -73,7 +66,7 @@ PLAIT_OP(_linalg_extractdiag, DiagonalParams)
       return {Call("_linalg_makediag", {b.dy()}, b.attrs())};
     })
     .Portable([](const DiagonalParams& p,
-                 const KernelCall& k) { Copy(k, Diagonals(k.in[0], p.offset), k.out[0]); },
+                 const KernelCall& k) { Copy(k, p.diagonal().In(k.in[0]), k.out[0]); },
               kTakesHalves);
 
 PLAIT_OP(_linalg_makediag, DiagonalParams)
@@ -86,12 +79,9 @@ PLAIT_OP(_linalg_makediag, DiagonalParams)
     .Gradient([](const DiagonalParams&, Backward& b) -> Exprs {
       return {Call("_linalg_extractdiag", {b.dy()}, b.attrs())};
     })
-    .Portable(
-        [](const DiagonalParams& p, const KernelCall& k) {
-          Fill(k, k.out[0], 0);
-          if (k.in[0].size() > 0) Copy(k, k.in[0], Diagonals(k.out[0], p.offset));
-        },
-        kTakesHalves);
+    .Portable([](const DiagonalParams& p,
+                 const KernelCall& k) { p.diagonal().Write(k, k.in[0], k.out[0]); },
+              kTakesHalves);
 
 template <typename T>
 void SumLogDiagonal(const NoParams&, const KernelCall& k) {
