@@ -6,19 +6,14 @@
 #include <random>
 #include <utility>
 
+#include "operator/random/scramble.h"
+
 namespace plait {
 namespace {
 
 uint64_t Entropy() {
   std::random_device source;
   return uint64_t{source()} << 32 | source();
-}
-
-// The finaliser of SplitMix64.
-uint64_t Scramble(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
 }
 
 std::atomic<uint64_t> current_seed{Entropy()};
@@ -28,7 +23,7 @@ thread_local RandomKey* scoped_next = nullptr;
 
 // Each child draws numbers of its own, which still follow from the parent's seed.
 [[maybe_unused]] const int fork_handler = pthread_atfork(
-    [] { ++forks; }, nullptr, [] { Seed(Scramble(Scramble(current_seed) + forks)); });
+    [] { ++forks; }, nullptr, [] { Seed(op::Scramble(op::Scramble(current_seed) + forks)); });
 
 }  // namespace
 
@@ -48,7 +43,7 @@ RandomKey ReserveRandomKey() {
 }
 
 RandomScope::RandomScope(RandomKey key)
-    : next_{Scramble(Scramble(key.seed) ^ ~key.call), 0},
+    : next_{op::Scramble(op::Scramble(key.seed) ^ ~key.call), 0},
       outer_(std::exchange(scoped_next, &next_)) {}
 
 RandomScope::~RandomScope() { scoped_next = outer_; }

@@ -5,6 +5,7 @@
 
 #include "operator/primitives.h"
 #include "operator/random/sample.h"
+#include "operator/random/scramble.h"
 
 namespace plait::op {
 namespace {
@@ -158,8 +159,7 @@ void MultinomialGradShape(const MultinomialParams& p, Shapes& s) {
 template <typename T>
 void MultinomialGrad(const MultinomialParams&, const KernelCall& k) {
   const AxisSplit split = SplitAt(k.in[1].shape, -1);
-  const Tensor drawn = k.Scratch(k.in[2].shape, DType::kInt64);
-  Store(k, k.in[2], drawn);
+  const Tensor drawn = Converted(k, k.in[2], DType::kInt64);
   Fill(k, k.out[0], 0);
 
   const int64_t classes = split.length;
@@ -203,13 +203,6 @@ void CheckZipfian(const ZipfianParams& p) {
               "the shape must be (rows, classes in each), got ", p.shape);
   PLAIT_CHECK(p.shape[1] <= p.range_max, "cannot draw ", p.shape[1], " different classes out of ",
               p.range_max);
-}
-
-/// The finaliser of SplitMix64.
-PLAIT_HOST_DEVICE uint64_t Scramble(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
 }
 
 // Even a row of all n classes ends after about n log(n)^2 tries.
