@@ -39,9 +39,8 @@ PLAIT_OP(_one_hot_like, NoParams)
 
 template <typename T>
 void ClassCrossEntropy(const NoParams&, const KernelCall& k) {
-  const Tensor labels = k.Scratch(k.in[1].shape, DType::kInt64);
+  const Tensor labels = Converted(k, k.in[1], DType::kInt64);
   const Tensor losses = k.Scratch(labels.shape, k.out[0].dtype);
-  Store(k, k.in[1], labels);
   Delegate(k, "log_softmax", {}, {k.in[0]}, {k.out[1]});
   const int64_t classes = k.in[0].shape[1];
   const int64_t* label = labels.data<int64_t>();

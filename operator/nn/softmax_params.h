@@ -34,9 +34,7 @@ struct SoftmaxParams : dmlc::Parameter<SoftmaxParams> {
   Softmax ForCall(const KernelCall& k, SoftmaxKind kind) const {
     Softmax how = Over(k.out[0].shape, kind);
     if (k.in.size() == 1) return how;
-    const Tensor lengths = k.Scratch(k.in[1].shape, DType::kInt64);
-    Store(k, k.in[1], lengths);
-    how.lengths = lengths.data<int64_t>();
+    how.lengths = Converted(k, k.in[1], DType::kInt64).data<int64_t>();
     return how;
   }
 };

@@ -23,8 +23,7 @@ struct OneHotParams : dmlc::Parameter<OneHotParams> {
 
 template <typename T>
 void OneHot(const OneHotParams& p, const KernelCall& k) {
-  const Tensor indices = k.Scratch(k.in[0].shape, DType::kInt64);
-  Store(k, k.in[0], indices);
+  const Tensor indices = Converted(k, k.in[0], DType::kInt64);
   Fill(k, k.out[0], p.off_value);
 
   const int64_t* index = indices.data<int64_t>();

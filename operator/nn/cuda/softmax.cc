@@ -16,18 +16,13 @@ using op::SoftmaxKind;
 using op::SoftmaxOutputParams;
 using op::SoftmaxParams;
 
-Tensor Converted(const KernelCall& k, const Tensor& x, DType dtype) {
-  Tensor copy = k.Scratch(x.shape, dtype);
-  op::Store(k, x, copy);
-  return copy;
-}
-
 template <SoftmaxKind kKind>
 void SoftmaxGpu(const SoftmaxParams& p, const KernelCall& k) {
   const Tensor& y = k.out[0];
   const op::Softmax how = p.ForCall(k, kKind);
   if (k.in[0].dtype == y.dtype) return SoftmaxForward(k, how, k.in[0], y);
-  const Tensor scores = Converted(k, k.in[0], ComputeType(y.dtype));
+  const Tensor scores = k.Scratch(y.shape, ComputeType(y.dtype));
+  op::Store(k, k.in[0], scores);
   SoftmaxForward(k, how, scores, scores);
   op::Store(k, scores, y);
 }
@@ -72,8 +67,7 @@ void SoftmaxOutputGradGpu(const SoftmaxOutputParams& p, const KernelCall& k) {
     loss.scale /=
         static_cast<double>(p.normalization == op::kBatch ? label.size() : loss.shape.inner);
   }
-  const DType real = ComputeType(y.dtype);
-  CrossEntropyGrad(k, loss, y, label.dtype == real ? label : Converted(k, label, real), k.out[0]);
+  CrossEntropyGrad(k, loss, y, op::Converted(k, label, ComputeType(y.dtype)), k.out[0]);
 }
 
 PLAIT_GPU_KERNEL(softmax, SoftmaxParams, SoftmaxGpu<SoftmaxKind::kMax>, kTakesHalves);
