@@ -40,10 +40,11 @@ class GpuOpBuilder {
   PLAIT_IGNORE(Elementwise) PLAIT_IGNORE(ChannelsLast) PLAIT_IGNORE(PrefersChannelsLast)
   PLAIT_IGNORE(InPlace) PLAIT_IGNORE(View) PLAIT_IGNORE(Update) PLAIT_IGNORE(Random)
   PLAIT_IGNORE(Cpu) PLAIT_IGNORE(Portable) PLAIT_IGNORE(OnHost)
-  // clang-format on
 #undef PLAIT_IGNORE
 
-                                          private : const Op* op_;
+ private:
+  const Op* op_;
+  // clang-format on
 };
 
 }  // namespace plait
