@@ -82,10 +82,12 @@ HWY_INLINE T FoldRun(const In* x, int64_t n) {
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>) {
     constexpr int64_t kLanes = Vec<T>::kLanes;
+    // Rounding errors grow with the number of steps, so narrow vectors take more at each.
+    constexpr int kVectors = std::max<int>(8, 256 / sizeof(T) / kLanes);
     const auto load = [](const In* at) HWY_ATTR { return LoadTerms<kHow, T>(at); };
     Vec<T> totals = total;
-    for (; i + 8 * kLanes <= n; i += 8 * kLanes) {
-      totals = Combine<kHow>(totals, CombineRows<kHow, 8>(x + i, kLanes, load));
+    for (; i + kVectors * kLanes <= n; i += kVectors * kLanes) {
+      totals = Combine<kHow>(totals, CombineRows<kHow, kVectors>(x + i, kLanes, load));
     }
     for (; i + kLanes <= n; i += kLanes) totals = Combine<kHow>(totals, load(x + i));
     T lanes[kLanes];
