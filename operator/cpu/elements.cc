@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
-#include "operator/cpu/halves.h"
+#include "operator/cpu/conversions.h"
 #include "operator/cpu/past_cache.h"
 
 namespace plait::op {
@@ -22,7 +23,12 @@ T Sum(T a, T b) {
 
 template <typename From, typename To>
 void ConvertRun(const From* from, To* to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
+  if constexpr (std::is_same_v<From, float> && std::is_integral_v<To> &&
+                !std::is_same_v<To, bool>) {
+    TruncateRun(from, to, count);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = Convert<To>(from[i]);
+  }
 }
 using op::ConvertRun;
 

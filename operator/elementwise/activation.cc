@@ -53,7 +53,7 @@ PLAIT_OP(Activation, ActivationParams)
     .Gradient([](const ActivationParams& p, Backward& b) -> Exprs {
       return {p.formula().unary_gradient(b.x(), b.y(), b.dy())};
     })
-    .Portable(ActivationKernel, kTakesHalvesOnGpu);
+    .Portable(ActivationKernel, kTakesHalves);
 PLAIT_LOWERING(Activation, LowerActivation);
 
 const Formula& kHardSigmoid = Formula::Named("HardSigmoid");
@@ -87,7 +87,7 @@ PLAIT_OP(hard_sigmoid, HardSigmoidParams)
     .Gradient([](const HardSigmoidParams& p, Backward& b) -> Exprs {
       return {Call("_relu_grad", {b.dy() * p.alpha.As<double>(), b.y() * (1 - b.y())})};
     })
-    .Portable(HardSigmoidKernel, kTakesHalvesOnGpu);
+    .Portable(HardSigmoidKernel, kTakesHalves);
 PLAIT_LOWERING(hard_sigmoid, LowerHardSigmoid);
 
 Program WithNumber(const Formula& formula, Scalar number) {
@@ -124,7 +124,7 @@ PLAIT_OP(smooth_l1, SmoothL1Params)
       const Expr slope = b.x() * std::pow(p.scalar.As<double>(), 2);
       return {b.dy() * Call("clip", {slope}, {{"a_min", "-1"}, {"a_max", "1"}})};
     })
-    .Portable(SmoothL1Kernel, kTakesHalvesOnGpu);
+    .Portable(SmoothL1Kernel, kTakesHalves);
 PLAIT_LOWERING(smooth_l1, LowerSmoothL1);
 
 const Formula& kDivision = Formula::Named("Division");
@@ -151,7 +151,7 @@ PLAIT_OP(_contrib_div_sqrt_dim, NoParams)
     .Gradient([](const NoParams&, Backward& b) -> Exprs {
       return {Call("_contrib_div_sqrt_dim", {b.dy()})};
     })
-    .Portable(DivSqrtDimKernel, kTakesHalvesOnGpu);
+    .Portable(DivSqrtDimKernel, kTakesHalves);
 PLAIT_LOWERING(_contrib_div_sqrt_dim, LowerDivSqrtDim);
 
 }  // namespace

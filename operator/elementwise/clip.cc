@@ -41,7 +41,7 @@ PLAIT_OP(clip, ClipParams)
     .Gradient([](const ClipParams&, Backward& b) -> Exprs {
       return {Call("_clip_grad", {b.dy(), b.x()}, b.attrs())};
     })
-    .Portable(ClipKernel, kTakesHalvesOnGpu);
+    .Portable(ClipKernel, kTakesHalves);
 PLAIT_LOWERING(clip, Bounded(kClip));
 
 PLAIT_OP(_clip_grad, ClipParams)
@@ -55,7 +55,7 @@ PLAIT_OP(_clip_grad, ClipParams)
     .Gradient([](const ClipParams&, Backward& b) -> Exprs {
       return {Call("_clip_grad", {b.dy(), b.x(1)}, b.attrs())};
     })
-    .Portable(ClipGradKernel, kTakesHalvesOnGpu);
+    .Portable(ClipGradKernel, kTakesHalves);
 PLAIT_LOWERING(_clip_grad, Bounded(kClipGrad));
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "operator/cpu/elements.h"
 #include "operator/cpu/past_cache.h"
 #include "operator/cpu/simd.h"
+#include "operator/elementwise/fused_blocks.h"
 #include "operator/primitives.h"
 
 namespace plait::op {
@@ -22,10 +23,32 @@ std::map<std::string, Formula, std::less<>>& Formulas() {
   return *formulas;
 }
 
+// As a program of one instruction, which widens them a block at a time, in the cache.
+void MapHalves(const Formula& formula, const KernelCall& k,
+               std::initializer_list<MapOperand> operands, const Tensor& y, const Bounds& bounds) {
+  FusedFields fields{};
+  fields.outputs = {0};
+  Instruction& instruction =
+      fields.program.instructions.emplace_back(Instruction{&formula, {}, bounds});
+  SmallVector<Tensor, 2> inputs;
+  for (const auto [array, number] : operands) {
+    instruction.operands.push_back(array != nullptr
+                                       ? Operand::Input(static_cast<int>(inputs.size()))
+                                       : Operand::Number(*number));
+    if (array != nullptr) inputs.push_back(*array);
+  }
+  const Req req = Req::kWrite;
+  KernelCall call = k;
+  call.in = inputs;
+  call.out = {&y, 1};
+  call.req = {&req, 1};
+  RunInBlocks(fields, call);
+}
+
 }  // namespace
 
-Formula& Formula::Named(const std::string& name) {
-  Formula& formula = Formulas()[name];
+Formula& Formula::Named(std::string_view name) {
+  Formula& formula = Formulas()[std::string(name)];
   if (formula.name.empty()) formula.name = name;
   return formula;
 }
@@ -48,6 +71,7 @@ MapLoop Formula::LoopFor(DType dtype) const {
 void Formula::Map(const KernelCall& k, const Tensor& x, const Tensor& y,
                   const Bounds& bounds) const {
   if (k.stream != nullptr) return Loaded(gpu_map)(k, x, x, y, bounds);
+  if (Contains(kHalves, y.dtype)) return MapHalves(*this, k, {x}, y, bounds);
   const MapLoop loop = LoopFor(y.dtype);
   const int64_t width = SizeOf(y.dtype);
   const bool past_cache = GoesPastCache(y, {x});
@@ -61,6 +85,7 @@ void Formula::Map(const KernelCall& k, const Tensor& x, const Tensor& y,
 void Formula::Map(const KernelCall& k, MapOperand a, MapOperand b, const Tensor& y,
                   const Bounds& bounds) const {
   if (k.stream != nullptr) return Loaded(gpu_map)(k, a, b, y, bounds);
+  if (Contains(kHalves, y.dtype)) return MapHalves(*this, k, {a, b}, y, bounds);
   if (a.array != nullptr && b.array != nullptr) return MapOnCpu(*a.array, *b.array, y, bounds);
   alignas(double) std::byte value[sizeof(double)];
   const Tensor number{value, {}, y.dtype};

@@ -74,19 +74,20 @@ struct MapOperand {
 class Formula {
  public:
   /// The formula of this name, made on first mention.
-  static Formula& Named(const std::string& name);
+  static Formula& Named(std::string_view name);
   /// The same, or null if there is none.
   static const Formula* Find(std::string_view name);
 
   void AddLoop(int64_t simd_target, DType dtype, MapLoop loop);
   MapLoop LoopFor(DType dtype) const;
 
-  // These run on the device of `k`. All arrays have one dtype; only a GPU takes 16-bit floats.
+  // These run on the device of `k`. All arrays have one dtype.
   void Map(const KernelCall& k, const Tensor& x, const Tensor& y, const Bounds& bounds = {}) const;
   /// The operands broadcast. At least one is an array.
   void Map(const KernelCall& k, MapOperand a, MapOperand b, const Tensor& y,
            const Bounds& bounds = {}) const;
 
+  /// Takes no 16-bit floats.
   void MapOnCpu(const Tensor& a, const Tensor& b, const Tensor& y, const Bounds& bounds = {}) const;
 
   /// That of its struct.

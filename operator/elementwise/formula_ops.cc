@@ -34,7 +34,7 @@ OpBuilder<NoParams> DeclareBinary(const Formula& formula, const char* names, con
       .Input("lhs", "The left operand, a.")
       .Input("rhs", "The right operand, b.")
       .InPlace(1)
-      .Portable(kernel, kTakesHalvesOnGpu);
+      .Portable(kernel, kTakesHalves);
 }
 
 void RegisterSameShape(const Formula& formula, const char* names) {
@@ -101,7 +101,7 @@ void RegisterScalar(const Formula& formula, const char* names, bool scalar_first
         both.resize(2);
         return {both[scalar_first ? 1 : 0]};
       })
-      .Portable(kernel, kTakesHalvesOnGpu);
+      .Portable(kernel, kTakesHalves);
 }
 
 PLAIT_OP(_scalar_like, ScalarParams)
@@ -110,7 +110,7 @@ PLAIT_OP(_scalar_like, ScalarParams)
     .InferShape([](const ScalarParams&, Shapes& s) { s.SetOut(0, {}); })
     .ZeroGradient()
     .Portable([](const ScalarParams& p, const KernelCall& k) { Fill(k, k.out[0], p.scalar); },
-              kTakesHalvesOnGpu);
+              kTakesHalves);
 
 }  // namespace
 
@@ -119,7 +119,7 @@ void RegisterOps(const Formula& formula, const char* unary_names) {
     formula.Map(k, k.in[0], k.out[0]);
   };
   auto op = Declare<NoParams>(formula, unary_names, OfInputs(formula));
-  op.Input("data", "The operand, x.").Portable(kernel, kTakesHalvesOnGpu);
+  op.Input("data", "The operand, x.").Portable(kernel, kTakesHalves);
   if (formula.unary_gradient == nullptr) return;
   op.Gradient([&](const NoParams&, Backward& b) -> Exprs {
     return {formula.unary_gradient(b.x(), b.y(), b.dy())};

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "operator/broadcast.h"
+#include "operator/cpu/conversions.h"
 #include "operator/cpu/elements.h"
-#include "operator/cpu/halves.h"
 #include "operator/cpu/past_cache.h"
 #include "operator/cpu/thread_scratch.h"
 

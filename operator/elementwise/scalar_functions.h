@@ -48,6 +48,10 @@ PLAIT_HOST_DEVICE T Expm1(T x) {
   return std::expm1(x);
 }
 template <typename T>
+PLAIT_HOST_DEVICE T Log2(T x) {
+  return std::log2(x);
+}
+template <typename T>
 PLAIT_HOST_DEVICE T Sin(T x) {
   return std::sin(x);
 }

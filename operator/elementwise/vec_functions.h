@@ -166,24 +166,41 @@ HWY_INLINE Vec<float> NormalCdf(Vec<float> x) {
   return Select(x < 0, tail, Vec<float>(1) - tail);
 }
 
-/// To about 1e-12, for an `x` that is not negative and that a float can hold.
-HWY_INLINE Vec<double> Log2OfFloat(Vec<double> x) {
-  using V = Vec<double>;
-  const hn::RebindToUnsigned<V::Tag> words;
-  const auto bits_of = [&](V value) HWY_ATTR { return hn::BitCast(words, value.raw); };
+/// For an `x` that is neither negative nor subnormal. Doubles are right to about 1e-12, and the
+/// powers of two are exact.
+template <typename T>
+HWY_INLINE Vec<T> Log2OfNormal(Vec<T> x) {
+  using V = Vec<T>;
+  using Limits = std::numeric_limits<T>;
+  const typename V::Tag tag;
+  const auto bits_of = [](V value) HWY_ATTR {
+    return hn::BitCast(hn::RebindToUnsigned<typename V::Tag>(), value.raw);
+  };
   // x is 2^exponent times a `near_one` between the roots of a half and of 2.
-  const auto lowest = bits_of(0.7071067811865476);
-  const auto shifted = hn::Add(bits_of(x), hn::Sub(bits_of(1), lowest));
-  const auto fraction = hn::And(shifted, hn::Set(words, (uint64_t{1} << 52) - 1));
-  const V near_one = hn::BitCast(V::Tag(), hn::Add(fraction, lowest));
+  const auto lowest = bits_of(T(0.7071067811865476));
+  const auto shifted = hn::Add(bits_of(x), hn::Sub(bits_of(T(1)), lowest));
+  const auto fraction = hn::AndNot(bits_of(-Limits::infinity()), shifted);
+  const V near_one = hn::BitCast(tag, hn::Add(fraction, lowest));
+  constexpr T kWhole = 1 / Limits::epsilon();  // Its last bit is worth 1.
   const V exponent =
-      V(hn::BitCast(V::Tag(), hn::Or(hn::ShiftRight<52>(shifted), bits_of(0x1p52)))) -
-      (0x1p52 + 1023);
+      V(hn::BitCast(tag, hn::Or(hn::ShiftRight<Limits::digits - 1>(shifted), bits_of(kWhole)))) -
+      (kWhole + (Limits::max_exponent - 1));
   const V s = (near_one - 1) / (near_one + 1);
   const V series = Polynomial(s * s, 1, 1 / 3., 1 / 5., 1 / 7., 1 / 9., 1 / 11., 1 / 13.);
-  const V infinity = std::numeric_limits<double>::infinity();
+  const V infinity = Limits::infinity();
   return Select(x == 0, -infinity,
-                Select(x < infinity, MulAdd(s * (2 / kLogOfTwo), series, exponent), x));
+                Select(x < infinity, MulAdd(s * T(2 / kLogOfTwo), series, exponent), x));
+}
+
+HWY_INLINE Vec<double> Log2(Vec<double> x) { return PerLane<op::Log2<double>>(x); }
+
+HWY_INLINE Vec<float> Log2(Vec<float> x) {
+  using V = Vec<float>;
+  using Limits = std::numeric_limits<float>;
+  const V::Mask is_normal = x >= Limits::min();
+  if (HWY_LIKELY(All<float>(is_normal))) return Log2OfNormal(x);
+  const V of_small = Log2OfNormal(x * 0x1p23F) - 23;
+  return Select(is_normal, Log2OfNormal(x), Select(x < 0, V(Limits::quiet_NaN()), of_small));
 }
 
 HWY_INLINE Vec<double> AnyPower(Vec<double> a, Vec<double> b) { return Pow<double>(a, b); }
@@ -199,7 +216,7 @@ inline Vec<float> AnyPower(Vec<float> a, Vec<float> b) {
     const auto widen = [](auto x)
                            HWY_ATTR -> Vec<double> { return hn::PromoteTo(Vec<double>::Tag(), x); };
     return hn::DemoteTo(half,
-                        PowerOfTwo(Within(widen(exponent) * Log2OfFloat(widen(base)), 200.0)).raw);
+                        PowerOfTwo(Within(widen(exponent) * Log2OfNormal(widen(base)), 200.0)).raw);
   };
   const V size = Abs(a);
   const V magnitude =

@@ -21,6 +21,7 @@ struct Choice {
 };
 
 const Formula& kLeakyRelu = Formula::Named("LeakyRelu");
+const Formula& kLeakyReluGrad = Formula::Named("LeakyReluGrad");
 const Choice kChoices[] = {
     {"leaky", kLeakyRelu},
     {"elu", Formula::Named("Elu")},
@@ -99,6 +100,9 @@ void LeakyKernel(const LeakyParams& p, const KernelCall& k) {
 }
 
 Exprs LeakyGrad(const LeakyParams& p, Backward& b) {
+  if (p.act_type == kLeaky) {
+    return {Call("_leaky_relu_grad", {b.dy(), b.x()}, {{"slope", FormatAttr(p.slope)}})};
+  }
   const Formula& formula = p.formula();
   if (formula.num_operands == 1) return {formula.unary_gradient(b.x(), b.y(), b.dy())};
   const Expr slope = IsPrelu(p) ? Call("_aligned_slopes", {b.x(1), b.x()}, b.attrs())
@@ -158,8 +162,35 @@ PLAIT_OP(LeakyReLU, LeakyParams)
     .Random([](const LeakyParams& p, bool is_train) { return is_train && IsRrelu(p); })
     .Gradient(LeakyGrad)
     .ChannelsLast(MoveChannels)
-    .Portable(LeakyKernel, kTakesHalvesOnGpu);
+    .Portable(LeakyKernel, kTakesHalves);
 PLAIT_LOWERING(LeakyReLU, LowerLeaky);
+
+struct SlopeParams : dmlc::Parameter<SlopeParams> {
+  Scalar slope;
+  PLAIT_PARAMS(SlopeParams) { DMLC_DECLARE_FIELD(slope).describe("The slope below 0."); }
+};
+
+void LeakyGradKernel(const SlopeParams& p, const KernelCall& k) {
+  kLeakyReluGrad.Map(k, k.in[0], k.in[1], k.out[0], {p.slope, 1});
+}
+
+Program LowerLeakyGrad(const Operation& operation) {
+  return ProgramOf(kLeakyReluGrad, {NumberAttr(operation, "slope"), 1});
+}
+
+PLAIT_OP(_leaky_relu_grad, SlopeParams)
+    .Doc("Passes a gradient back through a leaky rectifier with one slope.")
+    .Elementwise()
+    .Input("grad", "The gradient of its output.")
+    .Input("data", "Its input.")
+    .DTypes(kFloats)
+    .InPlace(0)
+    .InPlace(1)
+    .Gradient([](const SlopeParams&, Backward& b) -> Exprs {
+      return {Call("_leaky_relu_grad", {b.dy(), b.x(1)}, b.attrs())};
+    })
+    .Portable(LeakyGradKernel, kTakesHalves);
+PLAIT_LOWERING(_leaky_relu_grad, LowerLeakyGrad);
 
 PLAIT_OP(_aligned_slopes, LeakyParams)
     .Doc("prelu's gamma, in the shape in which it broadcasts to the data.")

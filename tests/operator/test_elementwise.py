@@ -78,6 +78,12 @@ def test_powers_that_a_float_can_hold_are_exact():
     np.testing.assert_array_equal(result.asnumpy(), base**exponent)
 
 
+@pytest.mark.cpu
+def test_log2_of_a_power_of_two_is_exact():
+    exponents = np.arange(-149, 128)
+    np.testing.assert_array_equal(mx.nd.log2(array(2.0**exponents)).asnumpy(), exponents)
+
+
 def gradient(function, values):
     x, dx = array(values), array(values)
     executor = function(mx.sym.var("x")).bind(x.context, [x], [dx])
@@ -209,6 +215,24 @@ def test_a_complex_quotient_does_not_overflow_on_the_way():
 def test_cast_has_a_result_for_every_float():
     x = array([np.nan, np.inf, -np.inf, -1.9, 300.5])
     assert x.astype("int8").asnumpy().tolist() == [0, 127, -128, -1, 44]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64"])
+@pytest.mark.parametrize("odd", [2**31 - 128, 2**31, -(2**31) - 256, 2**40 + 2**20, np.nan])
+def test_cast_of_a_long_array_wraps_as_integers_do(dtype, odd, rng):
+    x = rng.uniform(-1000, 1000, 200).astype("float32")
+    x[100] = odd
+    expected = np.nan_to_num(x).astype("int64").astype(dtype)
+    np.testing.assert_array_equal(array(x).astype(dtype).asnumpy(), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("other", [(70, 300, 3), (70, 1, 1), (3,), (1,)])
+def test_halves_are_computed_in_float32_over_many_blocks(dtype, other, rng):
+    a, b = (array(rng.normal(size=shape)).astype(dtype) for shape in [(70, 300, 3), other])
+    expected = (a.astype("float32") - b.astype("float32")).astype(dtype)
+    a -= b
+    np.testing.assert_array_equal(*(x.astype("float32").asnumpy() for x in (a, expected)))
 
 
 @pytest.mark.parametrize("dtype, small", [("float16", 2**-11), ("bfloat16", 2**-8)])

@@ -25,6 +25,7 @@ OPERATORS = {
     "ClipGrad": ("_clip_grad", {"a_min": -1, "a_max": 2.5}),
     "Elu": ("_elu", {"scalar": 1.5}),
     "HardSigmoid": ("hard_sigmoid", {"alpha": 0.25, "beta": 0.75}),
+    "LeakyReluGrad": ("_leaky_relu_grad", {"slope": 0.75}),
     "SmoothL1": ("smooth_l1", {"scalar": 0.75}),
 }
 TYPES_TAKEN = {"kFloats": FLOATS, "kNumbers": FLOATS + INTEGERS, "kAllTypes": DTYPES}
@@ -57,8 +58,9 @@ def test_every_formula(dtype, rng, monkeypatch):
             expected.append(mx.nd.where(inputs[0], *choices))
             continue
         op, numbers = OPERATORS.get(name, (op, {}))
-        count = len(parameters.split(",")) - len(numbers)
-        lines.append(" ".join([name, *["x0", "x1"][:count], *map(str, numbers.values())]))
+        fixed = [*numbers.values(), *([1] if name == "LeakyReluGrad" else [])]
+        count = len(parameters.split(",")) - len(fixed)
+        lines.append(" ".join([name, *["x0", "x1"][:count], *map(str, fixed)]))
         expected.append(find_operator(mx.nd, op)(*inputs[:count], **numbers))
     assert len(lines) > (70 if dtype in FLOATS else 10)
 

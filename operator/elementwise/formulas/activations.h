@@ -107,6 +107,15 @@ struct LeakyRelu {
 };
 PLAIT_BINARY_OP(LeakyRelu, nullptr, "_prelu", "_leaky_relu");
 
+struct LeakyReluGrad {
+  static constexpr auto kTypes = kFloats;
+  template <typename T>
+  PLAIT_HOST_DEVICE static T Map(T dy, T x, T slope_below, T slope_above) {
+    return dy * Select(x > T(0), slope_above, slope_below);
+  }
+};
+PLAIT_FORMULA(LeakyReluGrad);
+
 struct LeakyReluSlope {
   static constexpr auto kDoc = "1 where a > 0, and b elsewhere.";
   static constexpr auto kTypes = kFloats;

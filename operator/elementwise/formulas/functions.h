@@ -72,6 +72,17 @@ struct Logarithm {
 };
 PLAIT_UNARY_OP(Logarithm, "log");
 
+struct BinaryLogarithm {
+  static constexpr auto kDoc = "The logarithm to base 2.";
+  static constexpr auto kTypes = kFloats;
+  template <typename T>
+  PLAIT_HOST_DEVICE static T Map(T x) {
+    return Log2(x);
+  }
+  static Expr Grad(Expr x, Expr, Expr dy) { return dy / x * (1 / Log(2.0)); }
+};
+PLAIT_UNARY_OP(BinaryLogarithm, "log2");
+
 struct LogarithmOfOnePlus {
   static constexpr auto kDoc = "log(1 + x), with all its digits near 0.";
   static constexpr auto kTypes = kFloats;

@@ -33,17 +33,6 @@ struct Hypotenuse : OneByOne {
 };
 PLAIT_BINARY_OP(Hypotenuse, "_hypot _Hypot", "broadcast_hypot", "_hypot_scalar _HypotScalar");
 
-struct BinaryLogarithm : OneByOne {
-  static constexpr auto kDoc = "The logarithm to base 2.";
-  static constexpr auto kTypes = kFloats;
-  template <typename T>
-  PLAIT_HOST_DEVICE static T Map(T x) {
-    return std::log2(x);
-  }
-  static Expr Grad(Expr x, Expr, Expr dy) { return dy / x * (1 / Log(2.0)); }
-};
-PLAIT_UNARY_OP(BinaryLogarithm, "log2");
-
 struct DecimalLogarithm : OneByOne {
   static constexpr auto kDoc = "The logarithm to base 10.";
   static constexpr auto kTypes = kFloats;

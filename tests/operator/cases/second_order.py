@@ -30,6 +30,9 @@ CASES = [
         [SHAPE, SHAPE],
         lambda dy, x: dy * (special.ndtr(x) + x * np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),
     ),
+    Internal(
+        "_leaky_relu_grad", [SHAPE, SHAPE], lambda dy, x: np.where(x > 0, dy, dy * 3), {"slope": 3}
+    ),
     Internal("_prelu_slope", [SHAPE, (3, 1)], lambda x, slope: np.where(x > 0, 1, slope)),
     Internal("_sum_grad", [(3,), SHAPE], spread, {"axis": 1}),
     Internal("_mean_grad", [(3,), SHAPE], lambda dy, like: spread(dy, like) / 7, {"axis": 1}),

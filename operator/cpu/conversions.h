@@ -10,4 +10,8 @@ namespace plait::op {
 void ConvertRun(const float* from, Float16* to, int64_t count);
 void ConvertRun(const Float16* from, float* to, int64_t count);
 
+/// As `Convert`, to any of `kIntegers`.
+template <typename To>
+void TruncateRun(const float* from, To* to, int64_t count);
+
 }  // namespace plait::op
