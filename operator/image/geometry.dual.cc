@@ -1,5 +1,6 @@
 // Cropping and flipping images.
 
+#include <algorithm>
 #include <cstring>
 
 #include "operator/for_each.h"
@@ -67,8 +68,13 @@ PLAIT_OP(_crop_images_grad, CropParams)
     })
     .Portable(CropGradKernel, kTakesHalves);
 
-/// The pixels that one call of a flip's body moves. Enough to repay finding them.
+/// The pixels that one call of a flip's body moves. Enough to repay finding them, but a GPU needs
+/// many calls.
+#ifdef PLAIT_GPU_SIDE
 constexpr int64_t kRun = 32;
+#else
+constexpr int64_t kRun = 1024;
+#endif
 
 /// Copies `count` pixels, of which `from` is the last.
 template <typename T>
@@ -109,7 +115,7 @@ void FlipKernel(Flip flip, const KernelCall& k) {
       std::memcpy(to, from, count * channels * sizeof(T));
     }
   };
-  ForEach(k, {images.count * height, CeilDiv(width, kRun)}, body, kRun * channels);
+  ForEach(k, {images.count * height, CeilDiv(width, kRun)}, body, std::min(kRun, width) * channels);
 }
 
 void Apply(Flip flip, const KernelCall& k) {

@@ -31,6 +31,11 @@ struct Ranges {
     double high = 0;
   };
 
+  bool IsBrightnessAlone() const {
+    return of[kBrightness].is_used && !of[kContrast].is_used && !of[kSaturation].is_used &&
+           !of[kHue].is_used;
+  }
+
   Range of[kSteps];
 };
 
@@ -195,11 +200,42 @@ const Level<T>* ContrastMeans(const KernelCall& k, const Jitter<T>& jitter, cons
   return means.data<Real>();
 }
 
+template <typename Real>
+PLAIT_HOST_DEVICE void Scale(const Real* x, Real factor, int64_t count, Real* y) {
+  for (int64_t i = 0; i < count; ++i) y[i] = x[i] * factor;
+}
+
+/// Bounding the factor changes no result, and spares the branches of `Saturate`.
+PLAIT_HOST_DEVICE inline void Scale(const uint8_t* x, float factor, int64_t count, uint8_t* y) {
+  const float bounded = factor > 0 ? Min(factor, 255.0F) : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int level = static_cast<int>(x[i] * bounded);
+    y[i] = static_cast<uint8_t>(level < 255 ? level : 255);
+  }
+}
+
+/// Brightness alone treats all channels alike, in a loop that the compiler can vectorise.
+template <typename T>
+void Brighten(const KernelCall& k, const Jitter<T>& jitter) {
+  using Real = Level<T>;
+  constexpr int64_t kElements = 8 * kRun;
+  const int64_t size = jitter.pixels * jitter.shape.channels;
+  T* images = k.out[0].data<T>();
+  const auto body = PLAIT_BODY(int64_t image, int64_t index) {
+    const auto factor = static_cast<Real>(jitter.recipes[image * kSteps].amount);
+    const int64_t count = Min(size - index * kElements, int64_t{kElements});
+    Scale(jitter.x + image * size + index * kElements, factor, count,
+          images + image * size + index * kElements);
+  };
+  ForEach(k, {jitter.shape.count, CeilDiv(size, kElements)}, body, kElements);
+}
+
 template <typename T>
 void JitterKernel(const Ranges& ranges, const KernelCall& k) {
   DrawRecipes(k, ranges);
   if (k.out[0].size() == 0) return;
   const Jitter<T> jitter(k.in[0], k.out[1]);
+  if (ranges.IsBrightnessAlone()) return Brighten(k, jitter);
   const auto* means = ranges.of[kContrast].is_used ? ContrastMeans<T>(k, jitter, nullptr) : nullptr;
   T* y = k.out[0].data<T>();
   const auto body = PLAIT_BODY(int64_t image, int64_t index) {

@@ -267,35 +267,48 @@ class Permutation {
     rounds_ = std::max(6, static_cast<int>(72 / std::log2(static_cast<double>(side_))));
   }
 
-  PLAIT_HOST_DEVICE int64_t At(uint64_t place, RandomKey key) const {
-    const uint64_t secret = Scramble(Scramble(key.seed) + key.call);
-    uint64_t left = place / side_;
-    uint64_t right = place % side_;
+  /// Chooses the order, as a table of how far each round moves each line of the square.
+  void Draw(const KernelCall& k) {
+    const int64_t side = side_;
+    auto* steps = k.Scratch<uint32_t>(rounds_ * side);
+    const CallKey key(k);
+    const auto body = PLAIT_BODY(int64_t round, int64_t line) {
+      const uint64_t secret = Scramble(Scramble((*key).seed) + (*key).call);
+      steps[round * side + line] =
+          HighWord(HighWord(Scramble(secret + (round << 32 | line))) * static_cast<uint64_t>(side));
+    };
+    ForEach(k, {rounds_, side}, body, 8);
+    steps_ = steps;
+  }
+
+  PLAIT_HOST_DEVICE int64_t At(int64_t place) const {
+    int64_t left = place / side_;
+    int64_t right = place % side_;
     do {
-      for (uint64_t round = 0; round < rounds_; ++round) {
-        const uint64_t step = (Scramble(secret + (round << 32 | right)) >> 32) * side_ >> 32;
-        const uint64_t sum = left + step;
+      for (int64_t round = 0; round < rounds_; ++round) {
+        const int64_t sum = left + steps_[round * side_ + right];
         left = right;
         right = sum >= side_ ? sum - side_ : sum;
       }
     } while (left * side_ + right >= size_);
-    return static_cast<int64_t>(left * side_ + right);
+    return left * side_ + right;
   }
 
  private:
-  uint64_t size_;
-  uint64_t side_;
-  uint64_t rounds_;
+  int64_t size_;
+  int64_t side_;
+  int64_t rounds_;
+  const uint32_t* steps_ = nullptr;
 };
 
 template <typename T>
 void Shuffle(const NoParams&, const KernelCall& k) {
   const int64_t rows = k.in[0].shape[0];
   const int64_t columns = k.in[0].size() / rows;
-  const Permutation order(rows);
-  const CallKey key(k);
+  Permutation order(rows);
+  order.Draw(k);
   auto* sources = k.Scratch<int64_t>(rows);
-  const auto choose = PLAIT_BODY(int64_t row) { sources[row] = order.At(row, *key); };
+  const auto choose = PLAIT_BODY(int64_t row) { sources[row] = order.At(row); };
   ForEach(k, rows, choose, 32);
 
   const T* x = k.in[0].data<T>();

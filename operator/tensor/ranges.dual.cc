@@ -1,6 +1,7 @@
 // Operators that make evenly spaced values.
 
 #include <cmath>
+#include <limits>
 
 #include "operator/for_each.h"
 #include "operator/primitives.h"
@@ -28,10 +29,16 @@ void WriteRampIn(const KernelCall& k, const Ramp& ramp) {
   const auto start = ramp.start.As<Number>();
   const auto step = ramp.step.As<Number>();
   const int64_t repeat = ramp.repeat;
-  ForEach(
-      k, k.out[0].size(), PLAIT_BODY(int64_t i) {
-        y[i] = Convert<T>(start + static_cast<Number>(repeat > 1 ? i / repeat : i) * step);
-      });
+  const int64_t size = k.out[0].size();
+  const auto of_any = PLAIT_BODY(int64_t i) {
+    y[i] = Convert<T>(start + static_cast<Number>(repeat > 1 ? i / repeat : i) * step);
+  };
+  // Vectors can neither divide integers nor convert those of 64 bits.
+  const auto of_int32 = PLAIT_BODY(int64_t i) {
+    y[i] = Convert<T>(start + static_cast<Number>(static_cast<int32_t>(i)) * step);
+  };
+  const bool fits = repeat == 1 && size <= std::numeric_limits<int32_t>::max();
+  fits ? ForEach(k, size, of_int32) : ForEach(k, size, of_any);
 }
 
 // Each element is computed from its position, in float64 or int64, so no error builds up.

@@ -149,7 +149,8 @@ struct Sites {
 
   PLAIT_HOST_DEVICE Block BlockAt(int64_t row, int64_t column) const {
     const int64_t per_set = CeilDiv(channels, kLanes), first = row % per_set * kLanes;
-    const Site site{column / inner, row / per_set, column % inner};
+    const int64_t which = outer == 1 ? 0 : column / inner;
+    const Site site{which, row / per_set, column - which * inner};
     return {
         site, Min<int64_t>(kLanes, channels - first), In(site, first), in_step, Out(site, first),
         inner};
@@ -179,11 +180,17 @@ void Gather(const KernelCall& k, const Map& map, const Tensor& data, const Tenso
   T* y = result.data<T>();
   const auto body = PLAIT_BODY(int64_t row, int64_t column) {
     const Block block = map.sites.BlockAt(row, column);
-    T sums[kLanes] = {};
+    // Clearing every lane would take longer than the sums of a few channels do.
+    T sums[kLanes];
+    bool has_terms = false;
     map.AddTerms(block.site, [&](const auto terms) {
-      block.ForEachLane([&](int lane, int64_t in, int64_t) { sums[lane] += terms.Sum(x + in); });
+      block.ForEachLane([&](int lane, int64_t in, int64_t) {
+        T& sum = sums[lane];
+        sum = (has_terms ? sum : 0) + terms.Sum(x + in);
+      });
+      has_terms = true;
     });
-    block.ForEachLane([&](int lane, int64_t, int64_t out) { y[out] = sums[lane]; });
+    block.ForEachLane([&](int lane, int64_t, int64_t out) { y[out] = has_terms ? sums[lane] : 0; });
   };
   ForEach(k, map.sites.blocks(), body, map.sites.block_work());
 }

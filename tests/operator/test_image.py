@@ -48,6 +48,19 @@ def test_bytes_saturate(name, attrs, to_whole, photo):
     np.testing.assert_array_equal(image(name, photo, **attrs), expected.astype("u1"), strict=True)
 
 
+@pytest.mark.parametrize("factor, level", [(1e30, 255), (-1e30, 0), (np.nan, 0)])
+def test_any_brightness_gives_bytes(factor, level, photo):
+    y = image("random_brightness", photo, **exactly(factor))
+    np.testing.assert_array_equal(y, np.where(photo > 0, level, 0))
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 1025, 1028])
+@pytest.mark.parametrize("name, axis", [("left_right", 1), ("top_bottom", 0)])
+def test_flips_of_narrow_and_wide_images(name, axis, width, rng):
+    x = rng.integers(0, 256, (2, width, 3), dtype=np.uint8)
+    np.testing.assert_array_equal(image(f"flip_{name}", x), np.flip(x, axis))
+
+
 @pytest.mark.peers
 def test_bytes_are_within_a_level_of_mxnets(photo):
     calls = [row[:2] for row in ON_BYTES if row[0] != "random_saturation"]
