@@ -92,6 +92,18 @@ def test_reading_and_assigning_match_numpy(device, rng):
             assert_array_equal(a.asnumpy(), x, f"{what} = {value}")
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_ndarray_of_indices_for_each_leading_axis(count, rng):
+    x = numbered((3, 4, 5))
+    key = tuple(rng.integers(-n, n, (2, 6)) for n in x.shape[:count])
+    ours = tuple(map(nd.array, key))
+    assert_array_equal(nd.array(x)[ours].asnumpy(), x[key], strict=True)
+    beyond = nd.array(x)[ours[0], nd.full((2, 6), 4)]
+    for wait in beyond.asnumpy, nd.waitall:
+        with pytest.raises(mx.MXNetError, match="out of range for axis 1 of extent 4"):
+            wait()
+
+
 def test_gradients_flow_through_reading_and_assigning():
     for x, key, ours in random_cases(1, 400, mx.cpu()):
         heads = np.atleast_1d(x[key]) + 1

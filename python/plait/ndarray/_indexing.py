@@ -53,15 +53,29 @@ def _leading_rows(array: NDArray, key: Any) -> NDArray | None:
 
 def _selection(array: NDArray, key: Any) -> _Box | _Rows | _Masked:
     shape = array.shape
-    if isinstance(key, _core.ArrayBase) and shape and not is_mask(key):
-        places = _places(Part(0, 1, key), array)
-        return _Rows((1, shape[0], math.prod(shape[1:])), places, key.shape + shape[1:])
+    if (rows := _leading_axes(array, key if type(key) is tuple else (key,))) is not None:
+        return rows
     if (plain := _hashable(key)) is not None:
         return _remembered_box(shape, plain)
     subscript = Subscript(key, shape)
     if not subscript.is_advanced:
         return _Box(shape, subscript.parts)
     return _Masked(subscript) if isinstance(key, _core.ArrayBase) else _rows(array, subscript)
+
+
+def _leading_axes(array: NDArray, keys: tuple[Any, ...]) -> _Rows | None:
+    """A short cut for NDArrays of indices, of one shape, and nothing else."""
+    shape, count = array.shape, len(keys)
+    if not 0 < count <= len(shape):
+        return None
+    for key in keys:
+        if not isinstance(key, _core.ArrayBase) or is_mask(key) or key.shape != keys[0].shape:
+            return None
+    places = _places(Part(0, 1, keys[0]), array)
+    for axis in range(1, count):
+        places = places * shape[axis] + _places(Part(axis, 1, keys[axis]), array)
+    folded = 1, math.prod(shape[:count]), math.prod(shape[count:])
+    return _Rows(folded, places, keys[0].shape + shape[count:])
 
 
 def _hashable(key: Any) -> tuple[Any, ...] | None:
