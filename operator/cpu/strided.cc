@@ -28,9 +28,7 @@ void CopyTile(const std::byte* source, std::byte* target, CopyAxis columns, Copy
     } else if (in_runs && columns.from == 0) {
       std::fill_n(to, columns.extent, *from);
     } else if (in_runs && columns.from == -1) {
-      // GCC vectorises this, but not `std::reverse_copy`.
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < columns.extent; ++i) to[i] = from[-i];
+      std::reverse_copy(from + 1 - columns.extent, from + 1, to);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns.extent; ++i) to[i * columns.to] = from[i * columns.from];
