@@ -9,6 +9,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/shares.h"
 #include "base/spin_lock.h"
 #include "base/thread_pool.h"
 
@@ -31,9 +32,17 @@ class TbbPool final : public ThreadPool {
   void Submit(std::function<void()> job) override { arena_.enqueue(std::move(job)); }
 
   void ForEach(int64_t count, FunctionRef<void(int64_t)> body) override {
-    arena_.execute([&] {
-      tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, body); });
-    });
+    const auto share_out = [&] {
+      if (count > Shares::kMostItems) return tbb::parallel_for(int64_t{0}, count, body);
+      const int places = arena_.max_concurrency();
+      Shares shares(count, places);
+      const auto work = [&](int64_t) {
+        shares.Work(tbb::this_task_arena::current_thread_index(), body);
+      };
+      tbb::parallel_for(int64_t{0}, std::min<int64_t>(count, places), work,
+                        tbb::simple_partitioner());
+    };
+    arena_.execute([&] { tbb::this_task_arena::isolate(share_out); });
   }
 
   // A thread that waits on a task group works for its arena meanwhile. The group holds one task
