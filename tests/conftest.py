@@ -1,8 +1,10 @@
+import contextlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import plait as mx
 from support.gpus import why_no_gpu
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -31,6 +33,13 @@ def pytest_runtest_setup(item):
         if item.config.getoption("--require-gpu") or item.config.getoption("--device") == "gpu":
             pytest.fail(reason, pytrace=False)
         pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_failure():
+    """`waitall` raises the first failure since its last call, which may be another test's."""
+    with contextlib.suppress(mx.MXNetError):
+        mx.nd.waitall()
 
 
 @pytest.fixture

@@ -69,6 +69,9 @@ void BindArrayFunctions(py::module_& module) {
   module.def("to_buffer", ToBuffer);
   module.def("copy", autograd::Copy);
   module.def("copy_to", autograd::CopyTo);
+  module.def("convert", [](Tracked& x, DType dtype) {
+    return autograd::CopyTo(x, dtype, x.array().device());
+  });
   module.def("fill", [](Tracked& array, py::handle value) {
     Scalar scalar;
     PLAIT_CHECK(ParseAttr(AttrText(value), scalar), "cannot fill an array with ", AttrText(value));

@@ -163,9 +163,7 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         """A copy of another dtype. Without `copy`, the array itself if it has that dtype."""
         name = dtype_name(dtype)
-        if name == self._dtype and not copy:
-            return self
-        return _core.copy_to(self, name, self._device)
+        return _core.convert(self, name) if copy or name != self._dtype else self
 
     # Shapes.
 
