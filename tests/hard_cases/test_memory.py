@@ -111,11 +111,11 @@ def test_a_kernel_that_runs_out_of_scratch_spoils_only_its_result():
     code = """
         x = mx.nd.ones(2**24, dtype="float16")  # Computed in float32, in scratch of twice its size.
         try:
-            mx.nd.exp(x).wait_to_read()
+            mx.nd.softmax(x).wait_to_read()
         except mx.MXNetError as error:
             print(error)
         assert mx.nd.exp(x[:1000] * 0).sum().asscalar() == 1000
     """
     assert run_child(code, PLAIT_HOST_MEMORY_LIMIT=100 * 2**20).startswith(
-        "[exp] input (16777216,): out of memory"
+        "[softmax] input (16777216,): out of memory"
     )

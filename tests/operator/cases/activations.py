@@ -52,7 +52,7 @@ CASES = [
     leaky_relu(IMAGES, act_type="rrelu", lower_bound=0.25, upper_bound=0.75),
     prelu(IMAGES, (3,)),
     prelu(IMAGES, (1,)),
-    prelu(IMAGES, (1, 3, 1, 1)),
+    dataclasses.replace(prelu(IMAGES, (1, 3, 1, 1)), unlike_mxnet="MXNet refuses these slopes"),
     prelu(IMAGES, (4,), axis=3),
     prelu((5, 7), (7,)),
 ]
