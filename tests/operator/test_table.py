@@ -115,6 +115,27 @@ def test_imperative_equals_symbolic(case):
     assert_same(symbolic.outputs + symbolic.inputs, imperative.outputs + imperative.inputs)
 
 
+def strided(x):
+    """Every other element of a longer array, backwards."""
+    return mx.nd.array(np.repeat(x.ravel()[::-1], 2), dtype=x.dtype)[::-2].reshape(x.shape)
+
+
+def shifted(x):
+    """A view that is aligned to its element alone."""
+    return mx.nd.array(np.pad(x.ravel(), 1), dtype=x.dtype)[1:-1].reshape(x.shape)
+
+
+@pytest.mark.cpu
+@rows(CASES, lambda case: not case.train and all(x.shape and all(x.shape) for x in case.inputs))
+def test_inputs_may_be_parts_of_other_arrays(case):
+    inputs = case.draw("float32")
+    expected = call_imperative(mx, case.op, case.attrs, inputs).outputs
+    for part in (strided, shifted):
+        outputs = operator_calls.find_operator(mx.nd, case.op)(*map(part, inputs), **case.attrs)
+        outputs = outputs if isinstance(outputs, list) else [outputs]
+        assert_same(operator_calls.to_numpy(outputs), expected)
+
+
 def inputs_like_the_output(case):
     inputs = case.draw("float32")
     outputs = expected_outputs(case, inputs)
