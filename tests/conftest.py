@@ -1,13 +1,11 @@
 import contextlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import plait as mx
 from support.gpus import why_no_gpu
-
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+from support.samples import SHARED_DATA
 
 
 def pytest_addoption(parser):
