@@ -32,8 +32,9 @@ if(NOT PLAIT_ENGINE_ONLY)
               PRECOMPILE ndarray/invoke.h)
   plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
               PRECOMPILE symbolic/graph.h)
+  plait_layer(io USES base LINKS PkgConfig::jpeg PkgConfig::png)
 
-  plait_library(plait LAYERS storage operator ndarray symbolic)
+  plait_library(plait LAYERS storage operator ndarray symbolic io)
   target_link_libraries(plait PUBLIC plait::engine)
 
   include(cmake/Cuda.cmake)

@@ -41,3 +41,9 @@ target_compile_definitions(plait_dmlc INTERFACE DMLC_LOG_STACK_TRACE=0 DMLC_USE_
 
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 plait_require(DLPACK_INCLUDE_DIR DLPack libdlpack-dev)
+
+pkg_check_modules(jpeg QUIET IMPORTED_TARGET libjpeg)
+plait_require(jpeg_FOUND libjpeg-turbo libjpeg-dev)
+
+pkg_check_modules(png QUIET IMPORTED_TARGET libpng>=1.6.32)
+plait_require(png_FOUND libpng libpng-dev)

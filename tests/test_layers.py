@@ -14,6 +14,7 @@ MAY_USE = {
     "operator": {"base"},
     "ndarray": {"base", "engine", "storage", "operator"},
     "symbolic": {"base", "engine", "storage", "operator", "ndarray"},
+    "io": {"base"},
 }
 
 

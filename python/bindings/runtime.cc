@@ -1,8 +1,9 @@
-// The engine, memory, random numbers and files.
+// The engine, memory, random numbers, files and images.
 
 #include "base/file.h"
 #include "base/thread_budget.h"
 #include "engine/trace.h"
+#include "io/image/decode.h"
 #include "ndarray/memory.h"
 #include "ndarray/random.h"
 #include "operator/cpu/simd.h"
@@ -31,6 +32,28 @@ py::tuple TakeTrace() {
   return py::make_tuple(tasks, counters, recording.dropped);
 }
 
+/// The pixels, and their shape: height, width and channels.
+py::tuple DecodeImage(const py::bytes& file, int channels, bool upright) {
+  const io::Image image = [&, bytes = std::string_view(file)] {
+    const py::gil_scoped_release unlocked;
+    return io::DecodeImage(bytes, {channels, upright});
+  }();
+  const auto* pixels = reinterpret_cast<const char*>(image.row(0));
+  return py::make_tuple(py::bytes(pixels, image.pixel_count() * image.channels()),
+                        py::make_tuple(image.height(), image.width(), image.channels()));
+}
+
+#ifdef __clang__
+constexpr auto kCompiler = "Clang " __clang_version__;
+#else
+constexpr auto kCompiler = "GCC " __VERSION__;
+#endif
+#ifdef __OPTIMIZE__
+constexpr bool kIsOptimized = true;
+#else
+constexpr bool kIsOptimized = false;
+#endif
+
 }  // namespace
 
 void BindRuntime(py::module_& module) {
@@ -41,6 +64,7 @@ void BindRuntime(py::module_& module) {
   module.def("take_trace", TakeTrace);
   module.def("thread_budget", ThreadBudget);
   module.def("simd_target", op::SimdTargetName);
+  module.def("describe_build", [] { return std::pair(kCompiler, kIsOptimized); });
   module.def("require_device", RequireAvailable);
   module.def("count_gpus", [] {
     GpuBackend* backend = FindGpuBackend();
@@ -65,6 +89,7 @@ void BindRuntime(py::module_& module) {
     file.Write(bytes);
     file.Commit();
   });
+  module.def("decode_image", DecodeImage);
 }
 
 }  // namespace plait::python

@@ -21,6 +21,8 @@ DEBIAN_PACKAGES = (
     "libhwy-dev",
     "libdmlc-dev",
     "libdlpack-dev",
+    "libjpeg-dev",
+    "libpng-dev",
     "nlohmann-json3-dev",
     "libgtest-dev",
     "libgmock-dev",

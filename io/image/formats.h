@@ -1,0 +1,26 @@
+#pragma once
+
+// The decoders behind `DecodeImage`.
+//
+// Both libraries report a fault by a `longjmp`. Each decoder therefore calls its library only from
+// a lambda that it hands to its `Try`, and no such lambda or callback holds an object that has a
+// destructor.
+
+#include <string_view>
+
+#include "io/image/image.h"
+#include "io/image/orientation.h"
+
+namespace plait::io {
+
+/// Grey or RGB pixels, as they lie in the file.
+struct StoredImage {
+  Image image;
+  Orientation orientation;
+};
+
+/// With `wants_grey`, it skips the colours where the file keeps them apart from the luma.
+StoredImage DecodeJpeg(std::string_view bytes, bool wants_grey);
+StoredImage DecodePng(std::string_view bytes);
+
+}  // namespace plait::io

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace plait::io {
+
+/// Eight-bit pixels, row by row from the top, with their channels last: grey, or red, green, blue.
+class Image {
+ public:
+  static constexpr int64_t kMostPixels = int64_t{1} << 28;
+
+  /// Fails beyond `kMostPixels`. Leaves the pixels unwritten, so a header that overstates the size
+  /// commits no memory.
+  Image(int64_t height, int64_t width, int channels);
+
+  int64_t height() const { return height_; }
+  int64_t width() const { return width_; }
+  int channels() const { return channels_; }
+  int64_t pixel_count() const { return height_ * width_; }
+
+  uint8_t* row(int64_t y) { return bytes_.get() + y * width_ * channels_; }
+  const uint8_t* row(int64_t y) const { return bytes_.get() + y * width_ * channels_; }
+
+ private:
+  int64_t height_;
+  int64_t width_;
+  int channels_;
+  std::unique_ptr<uint8_t[]> bytes_;
+};
+
+/// Grey is the luma of ITU-R BT.601, which is also what a JPEG stores.
+Image ToGrey(Image image);
+Image ToRgb(Image image);
+
+}  // namespace plait::io
