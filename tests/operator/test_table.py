@@ -43,8 +43,13 @@ def assert_close(actual, expected, slack=1, what=""):
 
 
 def assert_same(actual, expected):
+    """Two runs give the same bits on the CPU. A GPU adds some sums in no fixed order."""
     for a, b in zip(actual, expected, strict=True):
-        np.testing.assert_array_equal(a, b, strict=True)
+        if mx.current_context().device_type == "gpu":
+            assert a.dtype == b.dtype
+            assert_close(a, b, slack=0.1)
+        else:
+            np.testing.assert_array_equal(a, b, strict=True)
 
 
 def widened(inputs):
