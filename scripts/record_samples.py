@@ -3,6 +3,8 @@
 scripts/peers mxnet && PYTHONPATH=tests .venv/bin/python scripts/record_samples.py
 """
 
+import os
+
 import numpy as np
 
 from support.peers import run_in_peer
@@ -20,6 +22,9 @@ PREDICT = """
             for index, output in enumerate(executor.forward()):
                 out[f"{name}:{index}"] = output.asnumpy()
 """
+
+# Its default fusion of a convolution with a sum gives wrong outputs on lffd-plate-small.
+os.environ["MXNET_SUBGRAPH_BACKEND"] = "NONE"
 
 models = [(model.name, str(model.graph), str(model.params)) for model in CHECKPOINTS]
 inputs = {f"{model.name}:{key}": x for model in CHECKPOINTS for key, x in model.inputs().items()}
