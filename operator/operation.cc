@@ -1,6 +1,7 @@
 #include "operator/operation.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "operator/params.h"
@@ -46,6 +47,16 @@ int PlaceInList(const std::vector<const Port*>& ports, int index) {
          static_cast<int>(std::find(ports.begin(), ports.end(), ports[index]) - ports.begin());
 }
 
+/// dmlc-core lists an operator's attributes only with their descriptions, which take long to make.
+const std::vector<std::string>& AttrNames(const Op& op) {
+  thread_local std::unordered_map<const void*, std::vector<std::string>> known;
+  const auto [entry, is_new] = known.try_emplace(op.fields);
+  if (is_new) {
+    for (const AttrInfo& attr : op.DescribeAttrs()) entry->second.push_back(attr.name);
+  }
+  return entry->second;
+}
+
 std::string_view FirstLine(std::string_view text) { return text.substr(0, text.find('\n')); }
 
 }  // namespace
@@ -80,9 +91,7 @@ Operation::Operation(const Op& op, Attrs attrs, std::string_view node)
 
 // Field by field, because not all of dmlc-core's messages say which attribute is at fault.
 void Operation::ParseParams() {
-  std::vector<std::string> names;
-  for (const dmlc::ParamFieldInfo& field : op_.fields->GetFieldInfo()) names.push_back(field.name);
-
+  const std::vector<std::string>& names = AttrNames(op_);
   for (const auto& [key, value] : attrs_) {
     const dmlc::parameter::FieldAccessEntry* field = op_.fields->Find(key);
     PLAIT_CHECK(field != nullptr, "there is no attribute '", key, "' (given as ", value,

@@ -55,7 +55,7 @@ void CheckHeadGradients(const std::vector<NDArray>& gradients,
 }
 
 Executor::Executor(Graph graph, Device device, std::vector<Binding> bindings,
-                   const Executor* sibling)
+                   const Executor* sibling, Turns turns)
     : graph_(std::move(graph)),
       bindings_(std::move(bindings)),
       target_(TargetFromSettings(device)) {
@@ -73,10 +73,12 @@ Executor::Executor(Graph graph, Device device, std::vector<Binding> bindings,
     if (shared.op().specialize != nullptr)
       step.operation = Operation::Make(shared.op(), shared.attrs(), shared.node());
   }
+  const bool is_beside = sibling != nullptr && ShareMemory(sibling->target_.device, device);
+  cache_ = is_beside ? sibling->cache_ : std::make_shared<StepCache>();
   current_ = &ProgramFor(/*is_train=*/false, /*is_watched=*/false);
 
-  const bool shares = sibling != nullptr && ShareMemory(sibling->target_.device, device) &&
-                      MayShareArena(*current_) && MayShareArena(*sibling->current_);
+  const bool shares = is_beside && turns == Turns::kAlternating && MayShareArena(*current_) &&
+                      MayShareArena(*sibling->current_);
   arena_ = shares ? sibling->arena_ : std::make_shared<Arena>(device);
   current_->MoveInto(Arena::Turn(arena_).arena());
 }
@@ -87,9 +89,9 @@ Program& Executor::ProgramFor(bool is_train, bool is_watched) {
   if (!program) {
     pass::Target target = target_;
     target.only_infers = only_infers;
-    program = std::make_unique<Program>(is_watched ? WithEveryStepTapped(graph_) : graph_, target,
-                                        bindings_,
-                                        current_ != nullptr ? outputs() : std::vector<NDArray>());
+    program = std::make_unique<Program>(
+        is_watched ? WithEveryStepTapped(graph_) : graph_, target, bindings_,
+        current_ != nullptr ? outputs() : std::vector<NDArray>(), *cache_);
   }
   return *program;
 }
@@ -111,6 +113,12 @@ void Executor::Forward(bool is_train, bool is_watched) {
   current_->Forward(Arena::Turn(arena_).arena(), is_train);
   has_run_ = true;
   if (!std::exchange(is_charged_, true)) ChargeMemory();
+}
+
+int Executor::InferUpTo(int last, bool is_watched) {
+  has_run_ = false;
+  current_ = &ProgramFor(/*is_train=*/false, is_watched);
+  return current_->InferUpTo(Arena::Turn(arena_).arena(), last);
 }
 
 // Steps count no bytes as pending, since the executor holds them anyway. But a program may bind

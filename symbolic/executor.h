@@ -19,21 +19,32 @@ void CheckHeadGradients(const std::vector<NDArray>& gradients, const std::vector
 /// One thread at a time may use an executor. Different executors may share arrays, and an arena.
 class Executor {
  public:
-  /// Takes a binding for each of the graph's variables, in their order. It shares the arena of
-  /// `sibling`, if there is one and neither has steps that cannot be repeated.
-  Executor(Graph graph, Device device, std::vector<Binding> bindings, const Executor* sibling);
+  /// How an executor is used beside another.
+  enum class Turns { kAlternating, kConcurrent };
+
+  /// Takes a binding for each of the graph's variables, in their order.
+  ///
+  /// It shares with `sibling`, if there is one, what both compute from the same weights alone. If
+  /// they alternate, it shares the arena too, unless either has steps that cannot be repeated.
+  Executor(Graph graph, Device device, std::vector<Binding> bindings, const Executor* sibling,
+           Turns turns = Turns::kAlternating);
 
   /// A pass that `is_watched` keeps the outputs of all the user's nodes, so less is optimised away.
   void Forward(bool is_train, bool is_watched = false);
+  /// Takes a pass that infers as far as step number `last`. Returns how many steps are left.
+  int InferUpTo(int last, bool is_watched);
 
   /// Takes a gradient for each output. One that is left off, or is no array, is all ones.
   void Backward(const std::vector<NDArray>& head_gradients);
 
   /// The same arrays in every run, apart from those whose shapes depend on values.
   std::vector<NDArray> outputs() const;
+  const NDArray& output(size_t index) const { return current_->output(index); }
   /// What the last pass kept, as `NameTaps` lists it. Nothing, unless it was watched.
   NamedArrays Watched(bool with_inputs) const;
 
+  /// As the user wrote it.
+  const Graph& graph() const { return graph_; }
   /// What the last pass ran, or the first will.
   const Program& program() const { return *current_; }
   /// The memory that the graph would take with no optimisation, and an array for each value.
@@ -53,6 +64,7 @@ class Executor {
   std::unique_ptr<Program> watched_;
   Program* current_ = nullptr;
   std::shared_ptr<Arena> arena_;
+  std::shared_ptr<StepCache> cache_;
 
   bool has_run_ = false;
   bool is_charged_ = false;

@@ -20,7 +20,7 @@ int CountForwardSteps(const Graph& graph) {
 }  // namespace
 
 Program::Program(Graph graph, const pass::Target& target, const std::vector<Binding>& bindings,
-                 const std::vector<NDArray>& outputs)
+                 const std::vector<NDArray>& outputs, StepCache& cache)
     : graph_(std::move(graph)),
       device_(target.device),
       plan_(pass::Compile(graph_, target)),
@@ -29,7 +29,7 @@ Program::Program(Graph graph, const pass::Target& target, const std::vector<Bind
       requests_(graph_.values.size(), Req::kWrite),
       is_gradient_(graph_.values.size()),
       keys_(graph_.steps.size()),
-      stamps_(graph_.steps.size()),
+      results_(graph_.steps.size()),
       own_heads_(graph_.outputs.size()),
       uses_segments_(!device_.is_host() && GetEnvInt("PLAIT_GPU_GRAPHS", 0).value_or(1) != 0) {
   for (size_t i = 0; i < bindings.size(); ++i) {
@@ -40,25 +40,52 @@ Program::Program(Graph graph, const pass::Target& target, const std::vector<Bind
     requests_[variable.gradient] = bindings[i].request;
     is_gradient_[variable.gradient] = true;
   }
-  MakeOwnArrays(outputs);
+  MakeOwnArrays(outputs, cache);
 }
 
-void Program::MakeOwnArrays(const std::vector<NDArray>& outputs) {
+void Program::MakeOwnArrays(const std::vector<NDArray>& outputs, StepCache& cache) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ValueId id = graph_.outputs[i];
     if (!plan_.homes[id].is_dynamic) arrays_[id] = outputs[i];
   }
-  for (const Graph::Step& step : graph_.steps) {
-    for (const ValueId id : step.outputs) {
+  for (size_t place = 0; place < graph_.steps.size(); ++place) {
+    const Graph::Step& step = graph_.steps[place];
+    if (step.is_cached) results_[place] = FindResult(step, cache);
+    for (size_t i = 0; i < step.outputs.size(); ++i) {
+      const ValueId id = step.outputs[i];
       const Home& home = plan_.homes[id];
       const auto& [shape, dtype] = graph_.values[id];
       if (arrays_[id] || home.is_dynamic) continue;
       if (home.kind == Home::kOutside) arrays_[id] = Full(shape, dtype, device_, 0);
-      if (home.kind == Home::kKept) arrays_[id] = NDArray::Empty(shape, dtype, device_);
+      if (home.kind == Home::kKept) arrays_[id] = results_[place]->outputs[i];
       if (home.kind == Home::kNowhere) arrays_[id] = NDArray::Placeholder(shape, dtype, device_);
       if (home.kind == Home::kNowhere || home.kind == Home::kView) requests_[id] = Req::kNull;
     }
   }
+}
+
+std::shared_ptr<StepCache::Result> Program::FindResult(const Graph::Step& step,
+                                                       StepCache& cache) const {
+  const auto is_kept = [&](ValueId id) { return plan_.homes[id].kind == Home::kKept; };
+  const auto make = [&] {
+    auto result = std::make_shared<StepCache::Result>();
+    for (const ValueId id : step.outputs) {
+      const auto& [shape, dtype] = graph_.values[id];
+      result->outputs.push_back(is_kept(id) ? NDArray::Empty(shape, dtype, device_) : NDArray());
+    }
+    return result;
+  };
+  if (!std::all_of(step.outputs.begin(), step.outputs.end(), is_kept)) return make();
+
+  StepCache::Key key(*step.operation);
+  for (size_t i = 0; i < step.inputs.size(); ++i) {
+    ValueId base = step.inputs[i];
+    key.Add(graph_.values[base].shape, graph_.values[base].dtype);
+    while (plan_.homes[base].kind == Home::kView) base = plan_.homes[base].index;
+    if (step.Reads(i)) key.AddElements(arrays_[base]);
+  }
+  for (const ValueId id : step.outputs) key.Add(graph_.values[id].shape, graph_.values[id].dtype);
+  return cache.Find(std::move(key), make);
 }
 
 std::vector<NDArray> Program::outputs() const {
@@ -97,7 +124,21 @@ void Program::Forward(Arena& arena, bool is_train) {
   arena.Hand(placement->blocks);
   is_train_ = is_train;
   has_run_backward_ = false;
+  next_step_ = 0;
   RunPass(*placement, Pass::kForward);
+}
+
+int Program::InferUpTo(Arena& arena, int last) {
+  const int end = std::min(last, num_forward_steps_ - 1) + 1;
+  const auto placement = PlaceIn(arena);
+  if (last < next_step_ || !arena.IsWith(placement->blocks)) next_step_ = 0;
+  if (next_step_ == 0) arena.Hand(placement->blocks);
+  placed_ = placement.get();
+  is_train_ = false;
+  ReserveRandomKeys({next_step_, end});
+  for (; next_step_ < end; ++next_step_) Run(next_step_, Pass::kForward);
+  if (end == num_forward_steps_) next_step_ = 0;
+  return num_forward_steps_ - end;
 }
 
 void Program::Backward(Arena& arena, const std::vector<NDArray>& head_gradients) {
@@ -178,11 +219,11 @@ void Program::Run(int place, Pass pass) {
   const Graph::Step& step = graph_.steps[place];
   if (!HasEffect(step, pass)) return;
   const uint64_t stamp = step.is_cached ? StampOf(step) : 0;
-  if (step.is_cached && stamp == stamps_[place]) return;
+  if (step.is_cached && stamp == results_[place]->stamp) return;
   const bool is_dynamic = plan_.homes[step.outputs[0]].is_dynamic;
   if (is_dynamic) MakeDynamicOutputs(step);
   KernelOf(place, pass).Push(keys_[place], /*arrays_are_held=*/!is_dynamic);
-  stamps_[place] = stamp;  // Last, since Ctrl-C may end a push.
+  if (step.is_cached) results_[place]->stamp = stamp;  // Last, since Ctrl-C may end a push.
 }
 
 void Program::MakeDynamicOutputs(const Graph::Step& step) {

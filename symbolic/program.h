@@ -9,6 +9,7 @@
 #include "symbolic/arena.h"
 #include "symbolic/gpu_schedule.h"
 #include "symbolic/pass/passes.h"
+#include "symbolic/step_cache.h"
 
 namespace plait {
 
@@ -26,17 +27,20 @@ class Program {
  public:
   /// It writes to those of `outputs`, if any are given, whose shapes are fixed.
   Program(Graph graph, const pass::Target& target, const std::vector<Binding>& bindings,
-          const std::vector<NDArray>& outputs);
+          const std::vector<NDArray>& outputs, StepCache& cache);
 
   const Graph& graph() const { return graph_; }
   const pass::MemoryPlan& plan() const { return plan_; }
   std::vector<NDArray> outputs() const;
+  const NDArray& output(size_t index) const { return arrays_[graph_.outputs[index]]; }
 
   // Each of these needs a turn on the arena.
 
   /// Puts the values in the arena, unless they are there.
   void MoveInto(Arena& arena) { PlaceIn(arena); }
   void Forward(Arena& arena, bool is_train);
+  /// Takes a pass that infers as far as step number `last`. Returns how many steps are left.
+  int InferUpTo(Arena& arena, int last);
   /// Repeats the forward pass first, if its values have been overwritten since.
   void Backward(Arena& arena, const std::vector<NDArray>& head_gradients);
 
@@ -62,7 +66,8 @@ class Program {
   const NDArray& ArrayOf(ValueId id) const {
     return placed_->arrays[id] ? placed_->arrays[id] : arrays_[id];
   }
-  void MakeOwnArrays(const std::vector<NDArray>& outputs);
+  void MakeOwnArrays(const std::vector<NDArray>& outputs, StepCache& cache);
+  std::shared_ptr<StepCache::Result> FindResult(const Graph::Step& step, StepCache& cache) const;
   bool IsWritten(const NDArray& array) const;
   void SetHeadGradient(size_t output, const NDArray& given);
   void RunPass(Placement& placement, Pass pass);
@@ -85,8 +90,8 @@ class Program {
   std::vector<bool> is_gradient_;
   // For each step.
   std::vector<RandomKey> keys_;
-  /// For a cached one: its `StampOf` when it last ran.
-  std::vector<uint64_t> stamps_;
+  /// For a cached one.
+  std::vector<std::shared_ptr<StepCache::Result>> results_;
   /// For each output: a gradient of the program's own, and whether it is all ones.
   std::vector<std::pair<NDArray, bool>> own_heads_;
 
@@ -98,6 +103,8 @@ class Program {
 
   bool is_train_ = false;
   bool has_run_backward_ = false;
+  /// Where `InferUpTo` goes on.
+  int next_step_ = 0;
 };
 
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include "operator/elementwise/formula.h"
 #include "operator/nn/convolution_params.h"
 #include "operator/nn/filter_rules.h"
+#include "operator/nn/packing.h"
 #include "operator/primitives.h"
 
 namespace plait::op {
@@ -72,11 +73,10 @@ void CheckFused(const ConvolutionFields& p) {
   PLAIT_CHECK(p.channels_last(), "the layout must have the channels last");
 }
 
-/// For data that is wholly known.
+/// For data that fits, and is not empty.
 Shape PackedShape(const ConvolutionFields& p, const Shape& data) {
-  p.ResultShape(data, Shape::Unknown());
-  PLAIT_CHECK(data.size() > 0, "a weight cannot be packed for empty data, got ", data);
-  return {PackedWeightSize(p.ShapeOver(data))};
+  const ConvolutionShape shape = p.ShapeOver(data);
+  return {PackedWeightSize(shape, FastestTileSide(shape, Packing::kOnce))};
 }
 
 void InferFused(const ConvolutionFields& p, Shapes& s) {
@@ -135,18 +135,32 @@ PLAIT_OP(_fused_convolution_data_grad, FusedParams)
       OnCpu(p, k, k.in[1]).DataGrad(k.in[0], k.in[2], EpilogueOf(p, k, {}), k.out[0]);
     });
 
+/// The convolution of one window by a weight, which is all that packing needs to know.
+ConvolutionShape OfOneWindow(const ConvolutionFields& p, const Shape& given) {
+  const Shape weight = p.channels_last() ? ChannelsFirstShape(given) : given;
+  const Window window = WindowAttrs{p.kernel, {}, {}, {}}.Over(weight);
+  return {1, p.num_group, weight[1], p.num_filter / p.num_group, window};
+}
+
+Shape PackedShapeOf(const ConvolutionFields& p, const Shape& weight) {
+  PLAIT_CHECK(weight.size() > 0 && weight == p.WeightShape(weight[p.channel_axis()] * p.num_group),
+              "the weight is empty, or does not have the kernel's shape");
+  const ConvolutionShape shape = OfOneWindow(p, weight);
+  const Window& w = shape.window;
+  const bool has_tiles =
+      p.num_group == 1 && w.taps() == 9 && w.height.kernel == 3 && w.width.kernel == 3;
+  PLAIT_CHECK(p.tile_side == 0 || (has_tiles && (p.tile_side == 2 || p.tile_side == 4)),
+              "this weight cannot have a tile_side of ", p.tile_side);
+  return {PackedWeightSize(shape, p.tile_side)};
+}
+
 void InferPacking(const ConvolutionFields& p, Shapes& s) {
-  if (p.is_packed) {
-    const Shape data(p.data_shape);
-    PLAIT_CHECK(data.known(), "data_shape must be wholly known, got ", data);
-    s.SetOut(0, PackedShape(p, data));
-    s.SetIn(0, p.WeightShape(data[p.channel_axis()]));
-  }
   if (!s.in(0).known()) return;
   const Shape& weight = s.in(0);
   PLAIT_CHECK(weight.rank() == static_cast<int>(p.kernel.size()) + 2,
               "the weight must have two more axes than the kernel");
-  if (!p.is_packed) s.SetOut(0, p.channels_last() ? weight : ChannelsLastShape(weight));
+  const Shape channels_last = p.channels_last() ? weight : ChannelsLastShape(weight);
+  s.SetOut(0, p.is_packed ? PackedShapeOf(p, weight) : channels_last);
   if (p.is_scaled) s.SetIn(1, {weight[0]});
 }
 
@@ -163,8 +177,8 @@ void PackingKernel(const ConvolutionFields& p, const KernelCall& k) {
     PLAIT_CHECK(k.stream == nullptr, "is_packed is for the CPU alone");
     // The form has gaps, which would otherwise show what the memory held before.
     Fill(k, k.out[0], 0);
-    return CpuConvolution{k, p.ShapeOver(Shape(p.data_shape)), p.channels_last()}.Pack(weight,
-                                                                                       k.out[0]);
+    const CpuConvolution convolution{k, OfOneWindow(p, weight.shape), p.channels_last()};
+    return convolution.Pack(weight, p.tile_side, k.out[0]);
   }
   const Shape axes = AxisNumbers(weight.shape.rank());
   Copy(k, Strided(weight).Permute((p.channels_last() ? axes : ChannelsLastShape(axes)).extents()),
@@ -174,8 +188,7 @@ void PackingKernel(const ConvolutionFields& p, const KernelCall& k) {
 PLAIT_OP(_pack_convolution_weight, PackingParams)
     .Doc(
         "Scales each filter of a weight, and moves its channels last. With is_packed, it goes on "
-        "to "
-        "the form that the CPU's kernel reads, which depends on the instruction set.")
+        "to the form that the CPU's kernel reads, which depends on the instruction set.")
     .Input("weight", "As Convolution takes it.")
     .OptionalInput("scale", "Of shape (num_filter,).",
                    [](const PackingParams& p) { return p.is_scaled; })
@@ -185,4 +198,11 @@ PLAIT_OP(_pack_convolution_weight, PackingParams)
     .Portable(PackingKernel);
 
 }  // namespace
+
+int PackedTileSide(const Attrs& attrs, const Shape& data) {
+  FusedParams p;
+  p.InitAllowUnknown(attrs);
+  return FastestTileSide(p.ShapeOver(data), Packing::kOnce);
+}
+
 }  // namespace plait::op

@@ -10,7 +10,7 @@ namespace plait::op {
 struct ConvolutionFields : FilterFields, Ending {
   bool is_packed = false;
   bool is_scaled = false;
-  Ints data_shape;
+  int tile_side = 0;
 
   ConvolutionShape ShapeOver(const Shape& given) const {
     const Shape x = channels_last() ? ChannelsFirstShape(given) : given;
@@ -46,7 +46,7 @@ enum class ConvolutionForm { kPlain, kFused, kPacking };
 template <ConvolutionForm kForm>
 struct ConvolutionParams : ParamsWithEnding<ConvolutionParams<kForm>, ConvolutionFields> {
   using Fields = ConvolutionFields;
-  using Fields::is_packed, Fields::is_scaled, Fields::data_shape;
+  using Fields::is_packed, Fields::is_scaled, Fields::tile_side;
 
   PLAIT_PARAMS(ConvolutionParams) {
     const auto field = [&](const char* name, auto& member) -> auto& {
@@ -62,9 +62,8 @@ struct ConvolutionParams : ParamsWithEnding<ConvolutionParams<kForm>, Convolutio
     if (kForm == ConvolutionForm::kPacking) {
       DMLC_DECLARE_FIELD(is_scaled).set_default(false).describe(
           "Multiplies the weight by a scale.");
-      DMLC_DECLARE_FIELD(data_shape)
-          .set_default({})
-          .describe("With is_packed, the data's shape, in the weight's layout.");
+      DMLC_DECLARE_FIELD(tile_side).set_default(0).describe(
+          "With is_packed, the side of Winograd's tiles: 2 or 4, or 0 for none.");
     }
   }
 };

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "operator/layout.h"
+#include "operator/nn/packing.h"
 #include "symbolic/pass/match.h"
 #include "symbolic/pass/passes.h"
 #include "symbolic/usage.h"
@@ -56,12 +57,13 @@ class Packer {
     Attrs attrs = step.operation->attrs();
     attrs["is_packed"] = FormatAttr(is_on_host_);
     Attrs packing = attrs;
+    packing["tile_side"] = FormatAttr(int64_t{op::PackedTileSide(attrs, shape(step.inputs[0]))});
 
     std::vector<ValueId> sources = {step.inputs[1]};
-    Shape data = shape(step.inputs[0]);
+
     if (const Step* maker = Maker(sources[0]); maker != nullptr && MovesChannelsLast(*maker)) {
       sources = {maker->inputs[0]};
-      data = op::ChannelsFirstShape(data);
+
       packing.erase("layout");
     }
     if (const Step* maker = Maker(sources[0]); maker != nullptr && ScalesFilters(*maker)) {
@@ -70,7 +72,6 @@ class Packer {
     } else if (!is_on_host_) {
       return;  // cuDNN reads the one copy that there is.
     }
-    packing["data_shape"] = FormatAttr(data.extents());
 
     for (const char* key : {"adds_residual", "act_type", "a_min", "a_max", "no_bias"})
       packing.erase(key);

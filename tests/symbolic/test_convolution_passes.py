@@ -191,10 +191,26 @@ def test_a_batch_norm_that_uses_the_batch_is_not_folded():
             {"layout": "NWC", "is_packed": True},
             "weight",
         ),
-        ("_pack_convolution_weight", [(4, 3, 2)], {"is_packed": True}, "3 axes"),
+        ("_pack_convolution_weight", [(4, 3, 5)], {"is_packed": True}, "kernel's shape"),
+        ("_pack_convolution_weight", [(4, 3, 2)], {"is_packed": True, "tile_side": 4}, "tile_side"),
     ],
 )
 def test_the_internal_forms_check_their_inputs(op, inputs, attrs, message):
     function = getattr(nd._internal, op)
     with pytest.raises(mx.MXNetError, match=message):
         function(*map(nd.ones, inputs), kernel=(2,), num_filter=4, no_bias=True, **attrs)
+
+
+@DEVICES
+def test_reshaped_executors_pack_a_changed_weight_once_between_them(ctx, operators_run):
+    net = sym.Convolution(sym.var("x"), kernel=(1, 1), num_filter=3, no_bias=True, name="c")
+    first = bind(sym.BatchNorm(net, fix_gamma=False, name="bn"), ctx, x=(2, 5, 4, 4))
+    second = first.reshape(x=(1, 5, 2, 3))
+    for _ in range(2):
+        first.arg_dict["c_weight"][:] *= -2
+        ran = operators_run(lambda: (first.forward(), second.forward()))
+        assert ran["_pack_convolution_weight"] == 1
+        for executor in (first, second):
+            a = arrays_of(executor)
+            y = windows.convolve(a["x"], a["c_weight"], kernel=(1, 1))
+            assert_close(executor.outputs[0], normalize(y, a))

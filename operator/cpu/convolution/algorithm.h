@@ -34,8 +34,8 @@ struct ConvolutionShape {
 /// The forward pass or the data gradient: it maps one batch of images to another.
 template <typename T>
 struct ConvolutionPass {
-  /// `pack` puts the weight in the form that `run` reads. That form depends only on the shape and
-  /// the instruction set, so it serves until the weight changes.
+  /// `pack` puts the weight in the form that `run` reads. For the forward pass, that form
+  /// depends only on the weight's shape and the instruction set.
   int64_t (*packed_size)(const ConvolutionShape&);
   void (*pack)(const ConvolutionShape&, const T* weight, T* packed);
   /// The epilogue has a row for each pixel of `to`.
@@ -55,10 +55,17 @@ struct ConvolutionAlgorithm {
 /// Whether a weight is packed for each run, or once for many.
 enum class Packing { kEachTime, kOnce };
 
-/// For each of the three, the algorithm below that should take the least time on this shape.
+/// For each of the three, the algorithm below that should take the least time on this shape, if
+/// the weight is packed for each run.
 template <typename T>
-ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& shape,
-                                           Packing packing = Packing::kEachTime);
+ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& shape);
+
+/// The side of the tiles with which Winograd's algorithm is the fastest on this shape, or 0 if
+/// another is. Of the choice of a forward pass, only this depends on the size of the data.
+int FastestTileSide(const ConvolutionShape& shape, Packing packing);
+/// The algorithm that such a side stands for.
+template <typename T>
+ConvolutionAlgorithm<T> ConvolutionWithTiles(const ConvolutionShape& shape, int side);
 
 /// Serves every shape.
 template <typename T>

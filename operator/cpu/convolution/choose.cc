@@ -62,25 +62,34 @@ Work WinogradWork(const ConvolutionShape& s, int64_t side) {
 
 }  // namespace
 
-template <typename T>
-ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& s, Packing packing) {
-  if (HasThinGroups(s)) return DepthwiseConvolution<T>();
-  if (s.is_pointwise()) return PointwiseConvolution<T>();
-  if (!SuitsWinograd(s)) return DirectConvolution<T>();
+int FastestTileSide(const ConvolutionShape& s, Packing packing) {
+  if (!SuitsWinograd(s)) return 0;
+  const double small = WinogradWork(s, 2).PassCost(packing);
+  const double large = WinogradWork(s, 4).PassCost(packing);
+  if (DirectWork(s).PassCost(packing) <= std::min(small, large)) return 0;
+  return small < large ? 2 : 4;
+}
 
-  const Work direct = DirectWork(s), small = WinogradWork(s, 2), large = WinogradWork(s, 4);
-  const int side = small.PassCost(packing) < large.PassCost(packing) ? 2 : 4;
-  ConvolutionAlgorithm<T> best =
-      (side == 2 ? small : large).PassCost(packing) < direct.PassCost(packing)
-          ? WinogradConvolution<T>(side)
-          : DirectConvolution<T>();
-  best.weight_grad = large.WeightGradCost() < direct.WeightGradCost()
-                         ? WinogradConvolution<T>(4).weight_grad
-                         : DirectConvolution<T>().weight_grad;
+template <typename T>
+ConvolutionAlgorithm<T> ConvolutionWithTiles(const ConvolutionShape& s, int side) {
+  if (side != 0) return WinogradConvolution<T>(side);
+  if (HasThinGroups(s)) return DepthwiseConvolution<T>();
+  return s.is_pointwise() ? PointwiseConvolution<T>() : DirectConvolution<T>();
+}
+
+template <typename T>
+ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& s) {
+  ConvolutionAlgorithm<T> best = ConvolutionWithTiles<T>(s, FastestTileSide(s, Packing::kEachTime));
+  if (SuitsWinograd(s)) {
+    const bool tiles_win = WinogradWork(s, 4).WeightGradCost() < DirectWork(s).WeightGradCost();
+    best.weight_grad = ConvolutionWithTiles<T>(s, tiles_win ? 4 : 0).weight_grad;
+  }
   return best;
 }
 
-template ConvolutionAlgorithm<float> FastestConvolution(const ConvolutionShape&, Packing);
-template ConvolutionAlgorithm<double> FastestConvolution(const ConvolutionShape&, Packing);
+template ConvolutionAlgorithm<float> ConvolutionWithTiles(const ConvolutionShape&, int);
+template ConvolutionAlgorithm<double> ConvolutionWithTiles(const ConvolutionShape&, int);
+template ConvolutionAlgorithm<float> FastestConvolution(const ConvolutionShape&);
+template ConvolutionAlgorithm<double> FastestConvolution(const ConvolutionShape&);
 
 }  // namespace plait::op

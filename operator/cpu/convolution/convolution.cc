@@ -128,15 +128,15 @@ void SumParts(const CpuConvolution& c, const Tensor& dy, const Tensor& x, const 
 
 }  // namespace
 
-int64_t PackedWeightSize(const ConvolutionShape& shape) {
-  return std::max(PassOnPacked<float>(shape).packed_size(shape),
-                  PassOnPacked<double>(shape).packed_size(shape));
+int64_t PackedWeightSize(const ConvolutionShape& shape, int tile_side) {
+  return std::max(ConvolutionWithTiles<float>(shape, tile_side).forward.packed_size(shape),
+                  ConvolutionWithTiles<double>(shape, tile_side).forward.packed_size(shape));
 }
 
-void CpuConvolution::Pack(const Tensor& weight, const Tensor& packed) const {
+void CpuConvolution::Pack(const Tensor& weight, int tile_side, const Tensor& packed) const {
   Dispatch<kReals>(packed.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    PackInto(*this, PassOnPacked<T>(shape), weight, packed.data<T>());
+    PackInto(*this, ConvolutionWithTiles<T>(shape, tile_side).forward, weight, packed.data<T>());
   });
 }
 

@@ -25,11 +25,11 @@ struct EpilogueArrays {
 /// What runs on a weight from `CpuConvolution::Pack`.
 template <typename T>
 ConvolutionPass<T> PassOnPacked(const ConvolutionShape& shape) {
-  return FastestConvolution<T>(shape, Packing::kOnce).forward;
+  return ConvolutionWithTiles<T>(shape, FastestTileSide(shape, Packing::kOnce)).forward;
 }
 
 /// The items of the weight that `CpuConvolution::Pack` makes, or more: it serves either dtype.
-int64_t PackedWeightSize(const ConvolutionShape& shape);
+int64_t PackedWeightSize(const ConvolutionShape& shape, int tile_side);
 
 /// One run of a kernel. Each function overwrites its last argument.
 struct CpuConvolution {
@@ -43,8 +43,9 @@ struct CpuConvolution {
                 const Tensor& dx) const;
   void WeightGrad(const Tensor& dy, const Tensor& x, const Tensor& dw) const;
 
-  /// `Forward` in two parts, for a weight that serves many runs.
-  void Pack(const Tensor& weight, const Tensor& packed) const;
+  /// `Forward` in two parts, for a weight that serves many runs. It serves every size of data that
+  /// has this `FastestTileSide`.
+  void Pack(const Tensor& weight, int tile_side, const Tensor& packed) const;
   void ForwardPacked(const Tensor& x, const Tensor& packed, const EpilogueArrays& epilogue,
                      const Tensor& y) const;
 };
