@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(plait VERSION ${version} LANGUAGES CXX)
+project(plait VERSION ${version} LANGUAGES C CXX)
 
 option(PLAIT_ENGINE_ONLY "Build only the engine, which needs only oneTBB" OFF)
 option(PLAIT_PYTHON "Build the Python module" ON)
@@ -33,9 +33,11 @@ if(NOT PLAIT_ENGINE_ONLY)
   plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
               PRECOMPILE symbolic/graph.h)
   plait_layer(io USES base LINKS PkgConfig::jpeg PkgConfig::png)
+  plait_layer(predict USES base ndarray symbolic)
 
-  plait_library(plait LAYERS storage operator ndarray symbolic io)
+  plait_library(plait LAYERS storage operator ndarray symbolic io predict)
   target_link_libraries(plait PUBLIC plait::engine)
+  include(cmake/PredictPackage.cmake)
 
   include(cmake/Cuda.cmake)
   if(PLAIT_PYTHON)

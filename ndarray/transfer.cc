@@ -1,5 +1,7 @@
 #include "ndarray/transfer.h"
 
+#include <cstring>
+
 #include <algorithm>
 
 #include "base/small_vector.h"
@@ -32,6 +34,16 @@ void Transfer(const NDArray& from, const NDArray& to) {
   };
   PushToStream(Engine::Default(), comes_in ? StreamWork::kCopyIn : StreamWork::kCopyOut, issue,
                reads, {to.var()}, options);
+}
+
+void Upload(const void* elements, const NDArray& to) {
+  const bool is_staged = !to.device().is_host();
+  const NDArray on_host = is_staged ? NDArray::Empty(to.shape(), to.dtype(), kStaging) : to;
+  const auto copy = [&] { std::memcpy(on_host.tensor().address, elements, on_host.nbytes()); };
+  const Var var = on_host.var();
+  if (on_host.nbytes() > 0)
+    Engine::Default().Run(copy, Vars(&var, on_host.is_whole() ? 0 : 1), {var});
+  if (is_staged) Transfer(on_host, to);
 }
 
 }  // namespace plait

@@ -9,4 +9,7 @@ namespace plait {
 /// that GPU. An array on the host must be pinned.
 void Transfer(const NDArray& from, const NDArray& to);
 
+/// Sets all of an array, on any device, from the host's memory, which is free again on return.
+void Upload(const void* elements, const NDArray& to);
+
 }  // namespace plait

@@ -30,7 +30,7 @@ def flags_for_clang(command: str) -> list[str]:
 
 def fingerprint(source: str, flags: list[str]) -> str:
     """Changes with the source, any header of ours that it includes, the flags or the checks."""
-    rule = subprocess.check_output(["c++", "-MM", *flags, source], text=True)
+    rule = subprocess.check_output(["cc", "-MM", *flags, source], text=True)
     inputs = shlex.split(rule.replace("\\\n", " "))[1:]
     digest = hashlib.sha256(" ".join(flags).replace(str(ROOT), "").encode())
     for path in (*inputs, ROOT / ".clang-tidy"):
@@ -55,7 +55,7 @@ def check(entry: dict[str, str]) -> bool:
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     database = json.loads(Path(sys.argv[1]).read_text())
-    entries = {entry["file"]: entry for entry in database if entry["file"].endswith(".cc")}
+    entries = {entry["file"]: entry for entry in database if entry["file"].endswith((".cc", ".c"))}
     if chosen := {str(Path(name).resolve()) for name in sys.argv[2:]}:
         entries = {name: entry for name, entry in entries.items() if name in chosen}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -17,6 +17,11 @@ target_link_libraries(plait_tests PRIVATE ${libraries} GTest::gmock GTest::gtest
                                           Threads::Threads)
 target_precompile_headers(plait_tests PRIVATE support/errors.h)
 
+if(NOT PLAIT_ENGINE_ONLY) # The Python tests build it themselves. This lists it for the linters.
+  add_executable(predict_client EXCLUDE_FROM_ALL predict/client.c)
+  target_link_libraries(predict_client PRIVATE plait::predict)
+endif()
+
 include(GoogleTest)
 gtest_discover_tests(plait_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 

@@ -15,6 +15,7 @@ MAY_USE = {
     "ndarray": {"base", "engine", "storage", "operator"},
     "symbolic": {"base", "engine", "storage", "operator", "ndarray"},
     "io": {"base"},
+    "predict": {"base", "ndarray", "symbolic"},
 }
 
 

@@ -21,6 +21,11 @@ _MAX_BATCHES = 32
 _MAX_PIXELS = 1 << 26
 
 
+def status_bytes(field: str) -> int:
+    """A size that the kernel reports for this process."""
+    return int(re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) << 10
+
+
 class Workload(NamedTuple):
     """A step of training (feed, forward, backward, SGD with momentum) or of inference.
 
@@ -83,8 +88,7 @@ class Runner(abc.ABC):
     def peak_bytes(self) -> int:
         """The most memory that this process has had resident."""
         # Not getrusage, whose peak starts from the parent's.
-        status = Path("/proc/self/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10
+        return status_bytes("VmHWM")
 
     def _add_batches(self, steps: int) -> None:
         """Sees that the batches for so many steps wait on the device."""

@@ -1,24 +1,12 @@
 """The engine as a C++ library: installed, found by CMake and used from outside the tree."""
 
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from support.toolchain import ROOT, build, run
+
 BUILD = ROOT / "build" / "release"
-
-
-def run(*command, timeout=240):
-    process = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
-    assert process.returncode == 0, process.stdout + process.stderr
-    return process.stdout
-
-
-def build(project, prefix, folder):
-    run("cmake", "-G", "Ninja", "-S", ROOT / project, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", folder)
 
 
 @pytest.fixture(scope="module")
@@ -31,19 +19,20 @@ def prefix(tmp_path_factory):
 
 
 def test_only_the_public_headers_are_installed(prefix):
-    headers = prefix / "include" / "plait"
-    assert {str(path.relative_to(headers)) for path in prefix.rglob("*.h")} == {
-        "base/device.h",
-        "base/error.h",
-        "base/function_ref.h",
-        "base/span.h",
-        "engine/engine.h",
-        "engine/task_fn.h",
+    assert {str(path.relative_to(prefix / "include")) for path in prefix.rglob("*.h")} == {
+        "mxnet/c_predict_api.h",
+        "plait/c_predict_api.h",
+        "plait/base/device.h",
+        "plait/base/error.h",
+        "plait/base/function_ref.h",
+        "plait/base/span.h",
+        "plait/engine/engine.h",
+        "plait/engine/task_fn.h",
     }
 
 
 def test_the_library_needs_only_tbb(prefix):
-    (library,) = prefix.rglob("*.so")
+    (library,) = prefix.rglob("libplait_engine.so")
     needed = set(re.findall(r"NEEDED.*\[lib(.+)\.so", run("readelf", "--dynamic", library)))
     assert needed - {"c", "m", "pthread", "gcc_s", "stdc++"} == {"tbb"}
 
@@ -56,3 +45,10 @@ def test_the_cholesky_example_builds_and_is_right(prefix, tmp_path):
 def test_a_program_that_exits_with_work_pending_ends_promptly(prefix, tmp_path):
     build("tests/engine/installed", prefix, tmp_path)
     run(tmp_path / "early_exit", timeout=10)
+
+
+def test_the_same_package_has_the_predict_api(prefix, tmp_path):
+    build("examples/classify", prefix, tmp_path)
+    (tmp_path / "picture").write_bytes(b"P5 28 28 255\n" + bytes(784))
+    with pytest.raises(AssertionError, match="MXPredCreate: cannot load the graph"):
+        run(tmp_path / "classify", *[tmp_path / "picture"] * 3)

@@ -57,7 +57,9 @@ def test_it_learns_saves_and_predicts(finished):
     assert float(re.search(r"Test accuracy: ([\d.]+)% on 70 images", log)[1]) > 90
     assert "Epoch 3/3  100%" in log
     assert "\x1b" not in log
-    assert dataset.CLASSES[dataset.load(folder / "data", "t10k").labels[0]] in log
+    first = dataset.CLASSES[dataset.load(folder / "data", "t10k").labels[0]]
+    confidence = re.search(rf" 0  {first} +([\d.]+%)", log)[1]
+    assert log.endswith(f"from a C program: {first}, with confidence {confidence}\n")
     assert (folder / "demo-output/fashion-mnist-0003.params").exists()
 
 

@@ -14,7 +14,7 @@ from .._checkpoint import params_path, symbol_path
 from ..base import MXNetError
 from ..context import Context, cpu, gpu
 from ..ndarray import zeros
-from . import DemoError, dataset, job
+from . import DemoError, dataset, from_c, job
 
 _PROGRAM = "scripts/demo"
 _PREDICTIONS_SHOWN = 10
@@ -78,6 +78,8 @@ def _run(data: Path | None, output: Path, epochs: int, context: Context) -> None
     job.train(train, epochs, prefix, context)
     print(f"\nLoading the checkpoint {symbol_path(prefix)}, {params_path(prefix, epochs)}\n")
     _report(job.predict(test.images, prefix, epochs, context), test.labels)
+    verdict = from_c.classify(test.images[0], prefix, epochs, context)
+    print(f"\nTest image 0, from a C program: {verdict}")
 
 
 def _make_writable_folder(folder: Path) -> None:
