@@ -22,7 +22,7 @@ _CHECKED_STEPS = 3
 _ROUNDING = {"float32": 1e-3, "tf32": 2e-2, "float16": 2e-2}
 _DRIFT = 0.2
 
-_PEER_ENV = {
+_FRUGAL_ENV = {
     "OMP_NUM_THREADS": str(THREADS),
     "MXNET_SUBGRAPH_VERBOSE": "0",
     "TORCHINDUCTOR_CACHE_DIR": os.getenv("TORCHINDUCTOR_CACHE_DIR", str(PEERS / "torch-cache")),
@@ -34,6 +34,7 @@ _FAST_MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
 }
+PEER_ENV = _FRUGAL_ENV | _FAST_MALLOC
 _MODULE_RUNNER = "benchmark.runners.module:ModuleRunner"
 
 
@@ -51,13 +52,13 @@ def plait(**env: str) -> System:
 
 
 def mxnet(python: Path) -> System:
-    return System(python, _MODULE_RUNNER, {"package": "mxnet"}, _PEER_ENV | _FAST_MALLOC)
+    return System(python, _MODULE_RUNNER, {"package": "mxnet"}, PEER_ENV)
 
 
 def pytorch(python: Path, channels_last: bool, compiled: bool, frugal: bool = False) -> System:
     """`frugal` leaves `malloc` as it comes, which is slower and holds less memory."""
     options = {"channels_last": channels_last, "compiled": compiled}
-    env = _PEER_ENV if frugal else _PEER_ENV | _FAST_MALLOC
+    env = _FRUGAL_ENV if frugal else PEER_ENV
     return System(python, "benchmark.runners.pytorch:TorchRunner", options, env)
 
 
