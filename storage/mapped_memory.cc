@@ -13,6 +13,8 @@ namespace plait {
 namespace {
 
 constexpr int64_t kHugePage = int64_t{2} << 20;
+// The processor can keep track of this much in small pages, and one touch commits a whole huge one.
+constexpr int64_t kMostInSmallPages = int64_t{8} << 20;
 
 // Linux promises memory that it does not have, and kills the process that then touches it. Refusing
 // what cannot fit gives an error that the program can handle.
@@ -29,8 +31,8 @@ int64_t Capacity() {
 
 // A huge page needs an aligned address: map one too many, and trim both ends.
 std::byte* MappedMemory::Acquire(int64_t bytes) {
-  if (!room_) room_ = Capacity();
-  if (bytes > *room_) return nullptr;
+  if (!capacity_) capacity_ = Capacity();
+  if (bytes > *capacity_ - mapped_) return nullptr;
   void* mapped =
       mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
@@ -39,14 +41,14 @@ std::byte* MappedMemory::Acquire(int64_t bytes) {
   std::byte* segment = static_cast<std::byte*>(mapped) + head;
   if (head > 0) munmap(mapped, head);
   munmap(segment + bytes, kHugePage - head);
-  madvise(segment, bytes, MADV_HUGEPAGE);
-  *room_ -= bytes;
+  mapped_ += bytes;
+  if (mapped_ > kMostInSmallPages) madvise(segment, bytes, MADV_HUGEPAGE);
   return segment;
 }
 
 void MappedMemory::Release(std::byte* segment, int64_t bytes) {
   munmap(segment, bytes);
-  *room_ += bytes;
+  mapped_ -= bytes;
 }
 
 int64_t MappedMemory::granule() const { return kHugePage; }

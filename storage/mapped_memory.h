@@ -15,7 +15,8 @@ class MappedMemory : public MemorySource {
   int64_t granule() const override;
 
  private:
-  std::optional<int64_t> room_;
+  std::optional<int64_t> capacity_;
+  int64_t mapped_ = 0;
 };
 
 }  // namespace plait
