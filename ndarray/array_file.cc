@@ -1,6 +1,9 @@
 #include "ndarray/array_file.h"
 
+#include <cstring>
+
 #include "base/file.h"
+#include "base/file_kind.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "array files are little-endian");
 
@@ -12,18 +15,19 @@ constexpr uint64_t kListMagic = 0x112;
 constexpr uint32_t kLayoutV1 = 0xF993FAC8;
 constexpr uint32_t kLayoutV2 = 0xF993FAC9;
 constexpr uint32_t kLayoutV3 = 0xF993FACA;
-constexpr int32_t kDenseStorage = 0;
 constexpr int64_t kHighestRank = 64;
+
+enum StorageType : int32_t { kNoStorage = -1, kDenseStorage, kRowSparseStorage, kCsrStorage };
+enum WidenedCode : int32_t { kInt16Code = 8, kUint16Code, kUint32Code, kUint64Code };
 
 template <typename T>
 void Put(AtomicFile& file, T value) {
   file.Write(&value, sizeof(value));
 }
 
-// Only V3 can hold rank 0. The rest is V2, which MXNet reads in its default mode.
-void PutArray(AtomicFile& file, const NDArray& array) {
+void PutArray(AtomicFile& file, const NDArray& array, uint32_t layout) {
   array.Read([&](const Tensor& tensor) {
-    Put(file, tensor.shape.rank() == 0 ? kLayoutV3 : kLayoutV2);
+    Put(file, layout);
     Put(file, kDenseStorage);
     Put<int32_t>(file, tensor.shape.rank());
     for (const int64_t extent : tensor.shape) Put(file, extent);
@@ -32,6 +36,32 @@ void PutArray(AtomicFile& file, const NDArray& array) {
     Put(file, static_cast<int32_t>(tensor.dtype));
     file.Write(tensor.address, tensor.nbytes());
   });
+}
+
+/// Spreads the `Stored` values at the start of the tensor's memory over all of it, as `Wide`.
+template <typename Stored, typename Wide>
+void Widen(const Tensor& tensor) {
+  for (int64_t i = tensor.shape.size(); i-- > 0;) {
+    Stored value;
+    std::memcpy(&value, tensor.data<char>() + i * sizeof(Stored), sizeof(Stored));
+    if constexpr (sizeof(Stored) == sizeof(Wide)) {
+      PLAIT_CHECK(static_cast<Wide>(value) >= 0, "the uint64 value ", value,
+                  " does not fit int64, which Plait holds it in");
+    }
+    tensor.data<Wide>()[i] = static_cast<Wide>(value);
+  }
+}
+
+/// Makes the bytes that were read into a tensor valid elements of its dtype.
+void Decode(int32_t code, const Tensor& tensor) {
+  if (code == kInt16Code) Widen<int16_t, int32_t>(tensor);
+  if (code == kUint16Code) Widen<uint16_t, int32_t>(tensor);
+  if (code == kUint32Code) Widen<uint32_t, int64_t>(tensor);
+  if (code == kUint64Code) Widen<uint64_t, int64_t>(tensor);
+  if (tensor.dtype == DType::kBool) {
+    auto* bytes = tensor.data<uint8_t>();
+    std::transform(bytes, bytes + tensor.nbytes(), bytes, [](uint8_t byte) { return byte != 0; });
+  }
 }
 
 /// Checks every count against the bytes that are left, before anything is allocated for it.
@@ -45,7 +75,7 @@ class Reader {
   ArrayList ReadList() {
     PLAIT_CHECK(size_ >= 0, "it is not a regular file");
     PLAIT_CHECK(size_ > 0, "the file is empty");
-    PLAIT_CHECK(Get<uint64_t>() == kListMagic, "it is not an MXNet array file");
+    ReadMagic();
     Get<uint64_t>();  // Reserved.
 
     ArrayList list;
@@ -69,12 +99,27 @@ class Reader {
   std::string Place() const { return StrCat(place_, ", byte ", offset_); }
 
  private:
+  void ReadMagic() {
+    std::string start(std::min<int64_t>(size_, kTellingBytes), '\0');
+    stream_.read(start.data(), static_cast<int64_t>(start.size())).seekg(0);
+    // A file that ends within the magic number is cut off rather than foreign.
+    if (std::memcmp(start.data(), &kListMagic, std::min(start.size(), sizeof(kListMagic))) != 0) {
+      const std::string_view kind = RecognizeFile(start);
+      Fail("it is not an MXNet array file", kind.empty() ? "" : ": its first bytes are those of ",
+           kind);
+    }
+    Get<uint64_t>();
+  }
+
   NDArray ReadArray() {
     const auto layout = Get<uint32_t>();
     if (layout == kLayoutV2 || layout == kLayoutV3) {
       const auto storage = Get<int32_t>();
-      PLAIT_CHECK(storage <= kDenseStorage, "storage type ", storage,
-                  " is not supported; Plait reads dense arrays only");
+      PLAIT_CHECK(storage >= kNoStorage && storage <= kCsrStorage, "the storage type ", storage,
+                  " is impossible");
+      PLAIT_CHECK(storage <= kDenseStorage, "the array is sparse (",
+                  storage == kRowSparseStorage ? "row_sparse" : "csr",
+                  "), and Plait reads dense arrays only");
     }
     const bool oldest = layout < kLayoutV1 || layout > kLayoutV3;
     const int64_t rank = oldest ? int64_t{layout} : Get<int32_t>();
@@ -82,19 +127,20 @@ class Reader {
     Shape shape;
     for (int axis = 0; axis < rank; ++axis)
       shape.push_back(oldest ? Get<uint32_t>() : Get<int64_t>());
-    if (layout == kLayoutV3 ? rank < 0 || !shape.known() : rank <= 0) return {};
+    const bool is_open = std::count(shape.begin(), shape.end(), Shape::kUnknown) > 0;
+    if (layout == kLayoutV3 ? rank < 0 || is_open : rank <= 0) return {};
 
     Get<uint64_t>();  // The device that it was saved from.
     const auto code = Get<int32_t>();
-    const DType dtype = DTypeFromCode(code).value_or(DType::kUnknown);
+    const DType dtype = DTypeOnLoading(code).value_or(DType::kUnknown);
     PLAIT_CHECK(dtype != DType::kUnknown, "the dtype code ", code, " is not supported");
-    Need(CountBytes(shape, dtype), 1);
+    const bool is_doubled = code >= kInt16Code && code <= kUint32Code;
+    const int64_t stored_bytes = CountBytes(shape, dtype) / (is_doubled ? 2 : 1);
+    Need(stored_bytes, 1);
     NDArray array = NDArray::Empty(shape, dtype);
     const Tensor tensor = array.tensor();
-    Get(tensor.address, tensor.nbytes());
-    for (int64_t i = 0; dtype == DType::kBool && i < shape.size(); ++i) {
-      tensor.data<uint8_t>()[i] = tensor.data<uint8_t>()[i] != 0 ? 1 : 0;
-    }
+    Get(tensor.address, stored_bytes);
+    Decode(code, tensor);
     return array;
   }
 
@@ -126,14 +172,25 @@ class Reader {
 
 }  // namespace
 
+std::optional<DType> DTypeOnLoading(int64_t code) {
+  if (code == kInt16Code || code == kUint16Code) return DType::kInt32;
+  if (code == kUint32Code || code == kUint64Code) return DType::kInt64;
+  return DTypeFromCode(code);
+}
+
 void SaveArrays(const std::string& path, const ArrayList& list) {
   PLAIT_CHECK(list.names.empty() || list.names.size() == list.arrays.size(), "there are ",
               list.names.size(), " names for ", list.arrays.size(), " arrays");
+  // MXNet reads V2 in its default mode, and V3, which alone can hold rank 0, under NumPy shape
+  // semantics. A file that mixed them would suit neither.
+  const auto is_scalar = [](const NDArray& array) { return array.shape().rank() == 0; };
+  const bool has_scalar = std::any_of(list.arrays.begin(), list.arrays.end(), is_scalar);
   AtomicFile file(path);
   Put(file, kListMagic);
   Put<uint64_t>(file, 0);
   Put<uint64_t>(file, list.arrays.size());
-  for (const NDArray& array : list.arrays) PutArray(file, array);
+  for (const NDArray& array : list.arrays)
+    PutArray(file, array, has_scalar ? kLayoutV3 : kLayoutV2);
   Put<uint64_t>(file, list.names.size());
   for (const std::string& name : list.names) {
     Put<uint64_t>(file, name.size());

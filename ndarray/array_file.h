@@ -3,6 +3,7 @@
 // MXNet's array list files (`.params`, `.nd`). docs/formats.md describes the layout.
 
 #include <istream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,10 @@ struct ArrayList {
   /// One for each array, or none.
   std::vector<std::string> names;
 };
+
+/// The dtype that values stored under a dtype code get. Four codes have no dtype of their own:
+/// int16 and uint16 become int32, and uint32 and uint64 become int64.
+std::optional<DType> DTypeOnLoading(int64_t code);
 
 /// Waits for the arrays, and replaces the file atomically.
 void SaveArrays(const std::string& path, const ArrayList& list);

@@ -14,6 +14,7 @@ using Arrays = CustomOperator::Arrays;
 using Body = std::function<void(Arrays inputs, Arrays outputs, Span<const Req>, bool is_train)>;
 
 std::atomic<CustomFactory> custom_factory{nullptr};
+std::atomic<CustomLookup> custom_lookup{nullptr};
 
 class BodyKernel final : public ArrayKernel {
  public:
@@ -104,6 +105,13 @@ PLAIT_OP(Custom, CustomParams)
 
 }  // namespace
 
-void SetCustomFactory(CustomFactory factory) { custom_factory = factory; }
+void SetCustomFactory(CustomFactory factory, CustomLookup lookup) {
+  custom_factory = factory;
+  custom_lookup = lookup;
+}
+
+bool HasCustomOperator(const std::string& op_type) {
+  return custom_lookup != nullptr && custom_lookup.load()(op_type);
+}
 
 }  // namespace plait

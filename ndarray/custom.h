@@ -37,6 +37,11 @@ class CustomOperator {
 /// Makes the operator that a node's attributes, `op_type` among them, ask for.
 using CustomFactory = std::shared_ptr<CustomOperator> (*)(const Attrs& attrs);
 
-void SetCustomFactory(CustomFactory factory);
+/// Says whether the factory knows an `op_type`.
+using CustomLookup = bool (*)(const std::string& op_type);
+
+void SetCustomFactory(CustomFactory factory, CustomLookup lookup);
+
+bool HasCustomOperator(const std::string& op_type);
 
 }  // namespace plait

@@ -93,6 +93,7 @@ Operation::Operation(const Op& op, Attrs attrs, std::string_view node)
 void Operation::ParseParams() {
   const std::vector<std::string>& names = AttrNames(op_);
   for (const auto& [key, value] : attrs_) {
+    if (IsHiddenKey(key)) continue;
     const dmlc::parameter::FieldAccessEntry* field = op_.fields->Find(key);
     PLAIT_CHECK(field != nullptr, "there is no attribute '", key, "' (given as ", value,
                 "); the operator takes ", names.empty() ? "none" : StrJoin(names));

@@ -4,22 +4,19 @@
 #include <unordered_set>
 #include <utility>
 
+#include "ndarray/array_file.h"
+#include "symbolic/numpy_shapes.h"
+
 namespace plait {
 namespace {
 
 Graph::Value DeclaredValue(const Node& variable) {
-  Graph::Value value;
-  if (const auto note = variable.notes.find("__shape__"); note != variable.notes.end()) {
-    Ints extents;
-    PLAIT_CHECK(ParseAttr(note->second, extents), "variable '", variable.name,
-                "' has a bad __shape__, ", note->second);
-    value.shape = ZeroAsUnknown(extents);
-  }
+  Graph::Value value{StatedShape(variable)};
   if (const auto note = variable.notes.find("__dtype__"); note != variable.notes.end()) {
     int64_t code = 0;
-    PLAIT_CHECK(ParseAttr(note->second, code) && (code == -1 || DTypeFromCode(code)), "variable '",
+    PLAIT_CHECK(ParseAttr(note->second, code) && (code == -1 || DTypeOnLoading(code)), "variable '",
                 variable.name, "' has a bad __dtype__, ", note->second);
-    value.dtype = DTypeFromCode(code).value_or(DType::kUnknown);
+    value.dtype = DTypeOnLoading(code).value_or(DType::kUnknown);
   }
   return value;
 }
@@ -45,6 +42,8 @@ Graph::Graph(const Symbol& symbol) {
       continue;
     }
     const Step& step = AddStep(node->operation, values_of(node->inputs));
+    // The operator's own rule would leave an extent of 0 open.
+    if (node->notes.count(kNumpyShapeNote) != 0) values[step.outputs[0]].shape = StatedShape(*node);
     for (int i = 0; i < step.operation->num_inputs(); ++i) {
       if (step.operation->input(i).is_state()) states.insert(step.inputs[i]);
     }

@@ -1,189 +1,241 @@
 #include "symbolic/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
+#include <filesystem>
 #include <set>
-#include <unordered_map>
+#include <utility>
 
 #include "base/file.h"
+#include "base/warning.h"
+#include "ndarray/custom.h"
+#include "symbolic/json_parse.h"
 #include "symbolic/json_upgrade.h"
+#include "symbolic/numpy_shapes.h"
+#include "symbolic/old_pooling.h"
 
 namespace plait {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr int kDeepestNesting = 64;
 constexpr size_t kLargestText = size_t{256} << 20;
 
-const Json& Member(const Json& object, const char* key, Json::value_t type) {
-  const auto found = object.find(key);
-  PLAIT_CHECK(found != object.end(), "\"", key, "\" is missing");
-  PLAIT_CHECK(found->type() == type, "\"", key, "\" must be of type ", Json(type).type_name(),
-              ", got ", found->type_name());
-  return *found;
+void CheckTextSize(size_t bytes) {
+  PLAIT_CHECK(bytes <= kLargestText, "it is larger than 256 MiB, the limit for a graph");
 }
 
-/// Reads [node, output] or [node, output, version], for a node that comes before `limit`.
-NodeRecord::Input ReadEntry(const Json& entry, size_t limit) {
-  PLAIT_CHECK(entry.is_array() && entry.size() >= 2 && entry[0].is_number_unsigned() &&
-                  entry[1].is_number_unsigned() && entry[1] <= INT32_MAX,
-              entry.dump(), " is not a [node, output] pair");
-  PLAIT_CHECK(entry[0] < limit, entry.dump(), " does not refer to an earlier node");
-  return {entry[0], entry[1]};
-}
-
-class GraphReader {
- public:
-  Symbol Read(const Json& file) {
-    PLAIT_CHECK(file.is_object(), "it is not an MXNet graph");
-    const Json& nodes = Member(file, "nodes", Json::value_t::array);
-    const int64_t version =
-        file.value("/attrs/mxnet_version/1"_json_pointer, kUnstatedGraphVersion);
-    for (const Json& node : nodes) {
-      try {
-        records_.push_back(ReadNode(node));
-      } catch (const Error& error) {
-        Fail("node ", records_.size(), ": ", error.what());
-      }
-    }
-    PLAIT_CHECK(unknown_.empty(), "Plait does not have the operators ", StrJoin(unknown_));
-    UpgradeAttrs(records_, version);
-    for (const NodeRecord& record : records_) nodes_.push_back(Build(record, version));
-
-    std::vector<Entry> heads;
-    for (const Json& head : Member(file, "heads", Json::value_t::array)) {
-      heads.push_back(Resolve(ReadEntry(head, nodes_.size())));
-    }
-    return Symbol(std::move(heads));
-  }
-
- private:
-  NodeRecord ReadNode(const Json& node) {
-    NodeRecord record;
-    const std::string op = Member(node, "op", Json::value_t::string);
-    record.op = Op::Find(op);
-    if (record.op == nullptr && op != "null") unknown_.insert(op);
-    record.name = Member(node, "name", Json::value_t::string);
-    for (const char* key : {"param", "attr", "attrs"}) {  // On a clash the later wins.
-      if (!node.contains(key)) continue;
-      const Json& attrs = Member(node, key, Json::value_t::object);
-      for (const auto& attr : attrs.items()) {
-        record.attrs[attr.key()] = Member(attrs, attr.key().c_str(), Json::value_t::string);
-      }
-    }
-    for (const Json& input : Member(node, "inputs", Json::value_t::array)) {
-      record.inputs.push_back(ReadEntry(input, records_.size()));
-    }
-    return record;
-  }
-
-  std::shared_ptr<const Node> Build(const NodeRecord& record, int64_t version) const {
-    if (record.op == nullptr) return Symbol::Variable(record.name, record.notes).outputs()[0].node;
-    const auto operation =
-        Operation::Make(*record.op, record.attrs, record.inputs.size(), record.name);
-    std::vector<Entry> inputs;
-    try {
-      for (const NodeRecord::Input& input : record.inputs) inputs.push_back(Resolve(input));
-      for (int i = static_cast<int>(inputs.size());
-           MayOmitInputs(version) && i < operation->num_inputs(); ++i) {
-        inputs.push_back(ImplicitVariable(*operation, i, record.notes));
-      }
-      operation->CheckInputCount(inputs.size());
-    } catch (const Error& error) {
-      Fail(operation->Blame(), error.what());
-    }
-    return std::make_shared<Node>(record.name, operation, std::move(inputs), record.notes);
-  }
-
-  Entry Resolve(NodeRecord::Input input) const {
-    const auto& node = nodes_[input.node];
-    PLAIT_CHECK(input.index < (node->is_variable() ? 1 : node->operation->num_outputs()), "node '",
-                node->name, "' has no output ", input.index);
-    return {node, input.index};
-  }
-
-  std::vector<NodeRecord> records_;
-  std::set<std::string> unknown_;
-  std::vector<std::shared_ptr<const Node>> nodes_;
-};
-
-// The parser itself does not recurse, but copying and printing a value do.
-void CheckNesting(const Json& root) {
-  std::vector<std::pair<const Json*, int>> pending{{&root, 1}};
-  while (!pending.empty()) {
-    const auto [value, depth] = pending.back();
-    pending.pop_back();
-    PLAIT_CHECK(depth <= kDeepestNesting, "it is nested more than ", kDeepestNesting,
-                " levels deep");
-    for (const Json& child : *value) {
-      if (child.is_structured()) pending.emplace_back(&child, depth + 1);
-    }
-  }
-}
-
-}  // namespace
-
-std::string ToJson(const Symbol& symbol) {
-  std::unordered_map<const Node*, size_t> ids;
-  const auto entries = [&](const std::vector<Entry>& list) {
-    Json json = Json::array();
-    for (const Entry& entry : list) json.push_back({ids.at(entry.node.get()), entry.index, 0});
-    return json;
-  };
-
-  // One node to a line, which keeps files short and their differences readable.
-  std::vector<std::string> lines;
-  Json variables = Json::array();
-  std::vector<int64_t> first_outputs{0};
-  for (const auto& node : symbol.Nodes()) {
-    const Json op = node->is_variable() ? "null" : node->operation->op().name;
-    const Json attrs = node->AllAttrs();
-    if (node->is_variable()) variables.push_back(lines.size());
-    first_outputs.push_back(first_outputs.back() +
-                            (node->is_variable() ? 1 : node->operation->num_outputs()));
-    ids[node.get()] = lines.size();
-    lines.push_back(StrCat("{\"op\": ", op, ", \"name\": ", Json(node->name),
-                           attrs.empty() ? "" : ", \"attrs\": " + attrs.dump(),
-                           ", \"inputs\": ", entries(node->inputs), "}"));
-  }
-  return StrCat("{\n  \"nodes\": [\n    ", StrJoin(lines, ",\n    "), "\n  ],",
-                "\n  \"arg_nodes\": ", variables, ",",
-                "\n  \"node_row_ptr\": ", Json(first_outputs), ",",
-                "\n  \"heads\": ", entries(symbol.outputs()), ",",
-                "\n  \"attrs\": {\"mxnet_version\": [\"int\", ", kCurrentGraphVersion, "]}\n}");
-}
-
-Symbol FromJson(std::string_view text, const std::string& source) {
+template <typename Body>
+auto Loading(const std::string& source, Body body) {
   try {
-    PLAIT_CHECK(!text.empty(), "it is empty");
-    PLAIT_CHECK(text.size() <= kLargestText, "it is larger than 256 MiB");
-    const Json file = Json::parse(text);
-    CheckNesting(file);
-    return GraphReader().Read(file);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // It opens with the library's own code.
-    Fail("cannot load ", source, ": ", message.substr(message.find(' ') + 1));
+    return body();
   } catch (const Error& error) {
     Fail("cannot load ", source, ": ", error.what());
   }
 }
 
-void SaveSymbol(const std::string& path, const Symbol& symbol) {
-  AtomicFile file(path);
-  file.Write(ToJson(symbol));
-  file.Commit();
+std::string Mention(const GraphRecord& file, size_t node) {
+  return StrCat("node ", node, " ('", file.nodes[node].name, "')");
+}
+
+void CheckIndices(const GraphRecord& file) {
+  const size_t count = file.nodes.size();
+  for (size_t node = 0; node < count; ++node) {
+    const NodeRecord& record = file.nodes[node];
+    const auto check = [&](size_t other) {
+      PLAIT_CHECK(other < count, Mention(file, node), " refers to node ", other,
+                  ", but the nodes are numbered 0 to ", count - 1);
+    };
+    for (const EntryRecord& input : record.inputs) check(input.node);
+    for (const size_t earlier : record.control_deps) check(earlier);
+    PLAIT_CHECK(!record.is_variable() || record.inputs.empty(), Mention(file, node),
+                " is a variable, but has inputs");
+  }
+  for (const EntryRecord& head : file.heads) {
+    PLAIT_CHECK(head.node < count, "\"heads\" refers to node ", head.node, ", but there are only ",
+                count);
+  }
+}
+
+GraphRecord ParseAndCheck(std::string_view text) {
+  CheckTextSize(text.size());
+  GraphRecord file = ParseGraph(text);
+  CheckIndices(file);
+  return file;
+}
+
+/// The nodes that the heads need, each after those that it needs. Fails on a cycle.
+std::vector<size_t> NeededNodes(const GraphRecord& file, bool with_control_deps) {
+  enum State : char { kUnseen, kOnPath, kDone };
+  std::vector<State> states(file.nodes.size(), kUnseen);
+  std::vector<size_t> order;
+  std::vector<std::pair<size_t, size_t>> path;  // Each node with its next edge to follow.
+  const auto visit = [&](size_t node) {
+    PLAIT_CHECK(states[node] != kOnPath, "the graph has a cycle: ", Mention(file, node),
+                " depends on itself");
+    if (states[node] == kDone) return;
+    states[node] = kOnPath;
+    path.emplace_back(node, 0);
+  };
+  for (const EntryRecord& head : file.heads) {
+    for (visit(head.node); !path.empty();) {
+      const size_t node = path.back().first;
+      const size_t edge = path.back().second++;
+      const NodeRecord& record = file.nodes[node];
+      if (edge < record.inputs.size()) {
+        visit(record.inputs[edge].node);
+      } else if (with_control_deps && edge < record.inputs.size() + record.control_deps.size()) {
+        visit(record.control_deps[edge - record.inputs.size()]);
+      } else {
+        states[node] = kDone;
+        order.push_back(node);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+std::vector<std::string> Unsupported(const GraphRecord& file, const std::vector<size_t>& nodes) {
+  std::set<std::string> names;
+  for (const size_t node : nodes) {
+    const NodeRecord& record = file.nodes[node];
+    if (record.op == "Custom") {
+      const auto type = record.attrs.find("op_type");
+      if (type == record.attrs.end() || HasCustomOperator(type->second)) continue;
+      names.insert("Custom(" + type->second + ")");
+    } else if (!record.is_variable() && Op::Find(record.op) == nullptr) {
+      names.insert(record.op);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+class SymbolBuilder {
+ public:
+  explicit SymbolBuilder(GraphRecord file) : file_(std::move(file)), nodes_(file_.nodes.size()) {}
+
+  Symbol Build() {
+    const std::vector<size_t> order = NeededNodes(file_, /*with_control_deps=*/true);
+    CheckOperators(order);
+    MarkEitherRounding(file_);
+    for (const size_t node : order) {
+      nodes_[node] = BuildNode(file_.nodes[node]);
+      if (file_.has_numpy_shapes && ShapeKey(*nodes_[node]) != nullptr) {
+        nodes_[node]->notes[kNumpyShapeNote] = "1";
+      }
+    }
+    CheckControlDeps(order);
+    return Symbol(Resolve(file_.heads));
+  }
+
+  bool has_either_rounding() const { return has_either_rounding_; }
+
+ private:
+  int64_t version() const { return file_.version.value_or(kUnstatedGraphVersion); }
+
+  void CheckOperators(const std::vector<size_t>& order) const {
+    const std::vector<std::string> names = Unsupported(file_, order);
+    const auto is_custom = [](const std::string& name) { return name.rfind("Custom(", 0) == 0; };
+    PLAIT_CHECK(names.empty(), "Plait does not have the operator", names.size() > 1 ? "s " : " ",
+                StrJoin(names),
+                std::any_of(names.begin(), names.end(), is_custom)
+                    ? ". A Custom operator needs Python, and mx.operator.register before loading"
+                    : "");
+  }
+
+  // Nodes follow their inputs in any case, so the order matters only for updates in place.
+  void CheckControlDeps(const std::vector<size_t>& order) const {
+    if (order == NeededNodes(file_, /*with_control_deps=*/false)) return;
+    for (const size_t node : order) {
+      const OperationPtr& operation = nodes_[node]->operation;
+      for (int i = 0; operation != nullptr && i < operation->num_inputs(); ++i) {
+        PLAIT_CHECK(!operation->Mutates(i, /*is_train=*/false), operation->Blame(),
+                    "\"control_deps\" is not supported where an operator updates its input");
+      }
+    }
+  }
+
+  std::shared_ptr<const Node> BuildNode(NodeRecord& record) {
+    const Op* op = record.is_variable() ? nullptr : &Op::Get(record.op);
+    Attrs notes = UpgradeAttrs(op, record.attrs, version());
+    OperationPtr operation;
+    std::vector<Entry> inputs;
+    if (op != nullptr) {
+      // Passes see a node's operation and not its notes.
+      has_either_rounding_ |= record.attrs.insert(notes.extract(kEitherRounding)).inserted;
+      operation = Operation::Make(*op, std::move(record.attrs), record.inputs.size(), record.name);
+      try {
+        PLAIT_CHECK(!record.has_subgraphs, "\"subgraphs\" is not supported");
+        inputs = Resolve(record.inputs);
+        UpgradeInputs(*operation, inputs, notes, version());
+        operation->CheckInputCount(inputs.size());
+      } catch (const Error& error) {
+        Fail(operation->Blame(), error.what());
+      }
+    }
+    return std::make_shared<Node>(std::move(record.name), std::move(operation), std::move(inputs),
+                                  std::move(notes));
+  }
+
+  std::vector<Entry> Resolve(const std::vector<EntryRecord>& records) const {
+    std::vector<Entry> entries;
+    entries.reserve(records.size());
+    for (const auto [index, output] : records) {
+      const auto& node = nodes_[index];
+      const size_t count = node->is_variable() ? 1 : node->operation->num_outputs();
+      PLAIT_CHECK(output < count, "node '", node->name, "' has no output ", output);
+      entries.push_back({node, static_cast<int>(output)});
+    }
+    return entries;
+  }
+
+  GraphRecord file_;
+  std::vector<std::shared_ptr<const Node>> nodes_;
+  bool has_either_rounding_ = false;
+};
+
+std::string ReadText(std::istream& file) {
+  std::string text;
+  // A pipe has no size to check beforehand.
+  for (char block[1 << 16]; file.read(block, sizeof(block)).gcount() > 0;) {
+    CheckTextSize(text.size() + file.gcount());
+    text.append(block, file.gcount());
+  }
+  return text;
+}
+
+}  // namespace
+
+Symbol FromJson(std::string_view text, const std::string& source) {
+  return Loading(source, [&] {
+    GraphRecord file = ParseAndCheck(text);
+    if (file.version > kCurrentGraphVersion) {
+      Warn(StrCat(source, " states MXNet version ", *file.version, ", which is newer than ",
+                  kCurrentGraphVersion, " (1.9.1); it is read as that version"));
+    }
+    SymbolBuilder builder(std::move(file));
+    Symbol symbol = builder.Build();
+    if (!builder.has_either_rounding() || !MustRoundUp(symbol)) return symbol;
+    WarnOfOldRounding(source);
+    return RoundedUp(symbol);
+  });
+}
+
+std::vector<std::string> UnsupportedOperators(std::string_view text, const std::string& source) {
+  return Loading(source, [&] {
+    const GraphRecord file = ParseAndCheck(text);
+    return Unsupported(file, NeededNodes(file, /*with_control_deps=*/true));
+  });
 }
 
 Symbol LoadSymbol(const std::string& path) {
+  const std::string source = "'" + path + "'";
   std::ifstream file = OpenToRead(path);
-  std::string text;
-  for (char block[1 << 16];
-       text.size() <= kLargestText && file.read(block, sizeof(block)).gcount() > 0;) {
-    text.append(block, file.gcount());
-  }
-  return FromJson(text, "'" + path + "'");
+  const std::string text = Loading(source, [&] {
+    std::error_code has_no_size;
+    const uintmax_t size = std::filesystem::file_size(path, has_no_size);
+    if (!has_no_size) CheckTextSize(size);
+    return ReadText(file);
+  });
+  return FromJson(text, source);
 }
 
 }  // namespace plait

@@ -1,66 +1,88 @@
 #include "symbolic/json_upgrade.h"
 
+#include <optional>
 #include <string_view>
+
+#include "operator/params.h"
 
 namespace plait {
 namespace {
 
-// These were once written bare, or after an input's name as in "weight_lr_mult".
-constexpr std::string_view kOldNotes[] = {"ctx_group", "lr_mult", "wd_mult", "force_mirroring",
-                                          "mirror_stage"};
+/// A note as it was once written: bare, or after an input's name as in "weight_lr_mult".
+struct OldNote {
+  std::string input;
+  std::string key;
+};
 
-bool EndsWith(std::string_view text, std::string_view end) {
-  return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
-}
-
-NodeRecord* VariableFeeding(std::vector<NodeRecord>& nodes, const NodeRecord& node,
-                            std::string_view input) {
-  if (node.op == nullptr) return nullptr;
-  for (size_t i = 0; i < std::min(node.inputs.size(), node.op->inputs.size()); ++i) {
-    NodeRecord& source = nodes[node.inputs[i].node];
-    if (node.op->inputs[i].name == input && source.op == nullptr) return &source;
+std::optional<OldNote> AsOldNote(std::string_view key) {
+  for (const std::string_view word :
+       {"ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage"}) {
+    if (key.size() < word.size()) continue;
+    const size_t start = key.size() - word.size();
+    if (key.substr(start) != word || start == 1 || (start > 0 && key[start - 1] != '_')) continue;
+    return OldNote{std::string(key.substr(0, start > 0 ? start - 1 : 0)), StrCat("__", word, "__")};
   }
-  return nullptr;
+  return std::nullopt;
 }
 
-// Returns whether `key` was an old note, which is now in its place.
-bool RestateOldNote(std::vector<NodeRecord>& nodes, NodeRecord& node, const std::string& key,
-                    const std::string& value) {
-  for (const std::string_view note : kOldNotes) {
-    if (key != note && !EndsWith(key, StrCat("_", note))) continue;
-    const std::string_view input(key.data(), key == note ? 0 : key.size() - note.size() - 1);
-    NodeRecord* owner = key == note ? &node : VariableFeeding(nodes, node, input);
-    (owner != nullptr ? owner->notes[StrCat("__", note, "__")] : node.notes[key]) = value;
+bool IsNote(const Op* op, const std::string& key) {
+  if (op == nullptr || IsHiddenKey(key)) return true;
+  return op->fields->Find(key) == nullptr && (AsOldNote(key) || op->DescribeAttrs().empty());
+}
+
+/// Returns whether the note is meant for an input that is a variable, which now has it.
+bool PassToInput(const Operation& operation, const std::vector<Entry>& inputs,
+                 const std::string& key, const std::string& value) {
+  const std::optional<OldNote> note = AsOldNote(key);
+  for (int i = 0; note && i < std::min<int>(operation.num_inputs(), inputs.size()); ++i) {
+    if (!inputs[i].node->is_variable() || operation.InputName(i) != note->input) continue;
+    inputs[i].node->notes[note->key] = value;
     return true;
   }
   return false;
 }
 
-void AddDefaultInitializers(std::vector<NodeRecord>& nodes, const NodeRecord& node) {
-  for (const Port& port : node.op->inputs) {
-    NodeRecord* variable =
-        port.initializer.empty() ? nullptr : VariableFeeding(nodes, node, port.name);
-    if (variable != nullptr) variable->notes.emplace("__init__", port.initializer);
-  }
-}
-
 }  // namespace
 
-void UpgradeAttrs(std::vector<NodeRecord>& nodes, int64_t version) {
-  for (NodeRecord& node : nodes) {
-    Attrs all = std::move(node.attrs);
-    node.attrs.clear();
-    for (const auto& [key, value] : all) {
-      if (RestateOldNote(nodes, node, key, value)) continue;
-      const bool is_note =
-          node.op == nullptr || IsHiddenKey(key) || node.op->DescribeAttrs().empty();
-      (is_note ? node.notes : node.attrs)[key] = value;
+Attrs UpgradeAttrs(const Op* op, Attrs& attrs, int64_t version) {
+  Attrs notes;
+  for (auto next = attrs.begin(); next != attrs.end();) {
+    const auto attr = next++;
+    if (!IsNote(op, attr->first)) continue;
+    auto note = attrs.extract(attr);
+    const auto old = version < kCurrentGraphVersion ? AsOldNote(note.key()) : std::nullopt;
+    if (old && old->input.empty()) {
+      notes[old->key] = note.mapped();
+    } else {
+      notes.insert(std::move(note));
     }
-    if (node.op == nullptr) continue;
-    if (version < 904) AddDefaultInitializers(nodes, node);
-    // An axis of -1 meant all axes then.
-    const bool is_arg_extreme = node.op->name == "argmax" || node.op->name == "argmin";
-    if (version < 905 && is_arg_extreme && all["axis"] == "-1") node.attrs.erase("axis");
+  }
+  // An axis of -1 meant all axes then.
+  if (version < 905 && op != nullptr && (op->name == "argmax" || op->name == "argmin")) {
+    const auto axis = attrs.find("axis");
+    if (axis != attrs.end() && axis->second == "-1") attrs.erase(axis);
+  }
+  return notes;
+}
+
+void UpgradeInputs(const Operation& operation, std::vector<Entry>& inputs, Attrs& notes,
+                   int64_t version) {
+  for (auto note = notes.begin(); version < kCurrentGraphVersion && note != notes.end();) {
+    const bool passed = PassToInput(operation, inputs, note->first, note->second);
+    note = passed ? notes.erase(note) : std::next(note);
+  }
+  const int count = operation.num_inputs();
+  for (int i = static_cast<int>(inputs.size()); version < 900 && i < count; ++i) {
+    // A list has no implied members, and its stated length may be anything.
+    PLAIT_CHECK(count <= static_cast<int>(operation.op().inputs.size() + inputs.size()), "takes ",
+                count, " inputs, got ", inputs.size());
+    inputs.push_back(ImplicitVariable(operation, i, notes));
+  }
+  for (int i = 0; version < 904 && i < std::min<int>(count, inputs.size()); ++i) {
+    const std::string& initializer = operation.input(i).initializer;
+    if (!initializer.empty() && inputs[i].node->is_variable()) {
+      inputs[i].node->notes.emplace("__init__", initializer);
+    }
   }
 }
 

@@ -2,10 +2,9 @@
 
 // What older releases of MXNet wrote differently.
 
-#include <string>
 #include <vector>
 
-#include "operator/op.h"
+#include "symbolic/symbol.h"
 
 namespace plait {
 
@@ -14,24 +13,13 @@ constexpr int kCurrentGraphVersion = 10901;
 /// What a file that states no version is taken to be.
 constexpr int kUnstatedGraphVersion = 800;
 
-/// A node as a file describes it.
-struct NodeRecord {
-  struct Input {
-    size_t node;
-    int index;
-  };
+/// Takes from `attrs` those that are not for the operator, which is null for a variable, and
+/// returns them as notes. Restates both as the current version has them.
+Attrs UpgradeAttrs(const Op* op, Attrs& attrs, int64_t version);
 
-  const Op* op = nullptr;
-  std::string name;
-  Attrs attrs;
-  Attrs notes;
-  std::vector<Input> inputs;
-};
-
-/// Moves to `notes` the attributes that are not the operator's, and restates old ones.
-void UpgradeAttrs(std::vector<NodeRecord>& nodes, int64_t version);
-
-/// Whether a node of this version may leave out inputs that its operator's states fill.
-constexpr bool MayOmitInputs(int64_t version) { return version < 900; }
+/// Moves to the inputs the notes that are meant for them, and adds the inputs and the initializers
+/// that old versions left out.
+void UpgradeInputs(const Operation& operation, std::vector<Entry>& inputs, Attrs& notes,
+                   int64_t version);
 
 }  // namespace plait

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "base/arithmetic.h"
 #include "operator/cpu/pooling.h"
 #include "operator/params.h"
 
 namespace plait::op {
 
 enum PoolType { kMax, kAvg, kSum, kLp };
+
+/// A `pooling_convention` besides those of `WindowCount`: `kFull`, but no more than `kSame`.
+constexpr int kLegacyCount = -1;
 
 struct PoolingParams : dmlc::Parameter<PoolingParams> {
   Ints kernel;
@@ -36,10 +40,13 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
         .add_enum("valid", static_cast<int>(WindowCount::kValid))
         .add_enum("full", static_cast<int>(WindowCount::kFull))
         .add_enum("same", static_cast<int>(WindowCount::kSame))
+        .add_enum("legacy", kLegacyCount)
         .set_default(static_cast<int>(WindowCount::kValid))
         .describe(
             "An axis has (input + 2 pad - kernel) / stride + 1 outputs, rounded down by valid and "
-            "up by full. With same it has input / stride, rounded up, and takes no padding.");
+            "up by full. With same it has input / stride, rounded up, and takes no padding. "
+            "legacy, the rule before July 2016, is full without a window that starts past the "
+            "padding.");
     DMLC_DECLARE_FIELD(stride).set_default({}).describe("The step between windows; 1 if empty.");
     DMLC_DECLARE_FIELD(pad).set_default({}).describe("Padding at both ends; none if empty.");
     DMLC_DECLARE_FIELD(p_value).set_default(std::nullopt).describe("The p of lp: 1, 2 or 3.");
@@ -53,6 +60,8 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
 
   bool channels_last() const { return IsChannelsLast(layout); }
 
+  bool is_legacy() const { return pooling_convention == kLegacyCount && !global_pool; }
+
   Pool pool() const {
     if (pool_type == kMax) return Pool::kMax;
     if (pool_type == kAvg)
@@ -65,14 +74,19 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
   WindowAttrs window(const Shape& data) const {
     if (global_pool)
       return {Ints(data.begin() + 2, data.end()), {}, {}, {}, WindowCount::kValid, channels_last()};
-    const auto count = static_cast<WindowCount>(pooling_convention);
+    const auto count =
+        is_legacy() ? WindowCount::kFull : static_cast<WindowCount>(pooling_convention);
     // MXNet's files give same three zeros for padding, whatever the rank.
     return {kernel, stride, {}, count == WindowCount::kSame ? Ints() : pad, count, channels_last()};
   }
 
   PoolShape ShapeOver(const Shape& given) const {
     const Shape data = channels_last() ? ChannelsFirstShape(given) : given;
-    return {data[0], data[1], window(data).Over(data), channels_last()};
+    Window over = window(data).Over(data);
+    for (WindowAxis* axis : {&over.depth, &over.height, &over.width}) {
+      if (is_legacy()) axis->output = std::min(axis->output, CeilDiv(axis->padded(), axis->stride));
+    }
+    return {data[0], data[1], over, channels_last()};
   }
 
   Shape ResultShape(const Shape& data) const {
@@ -80,9 +94,20 @@ struct PoolingParams : dmlc::Parameter<PoolingParams> {
                 "the data must have 3 to 5 axes (batch, channels and 1 to 3 more), got ",
                 data.rank());
     CheckLayout(layout, data.rank() - 2);
+    if (is_legacy()) return LegacyShape(data);
     if (!global_pool) return window(data).OutputShape(data);
     Shape result = data;
     for (int i = 0; i < data.rank() - 2; ++i) result[i + (channels_last() ? 1 : 2)] = 1;
+    return result;
+  }
+
+  Shape LegacyShape(const Shape& data) const {
+    WindowAttrs attrs = window(data);
+    Shape result = attrs.OutputShape(data);
+    attrs.count = WindowCount::kSame;
+    const Shape most = attrs.OutputShape(data);
+    for (int axis = 0; axis < data.rank(); ++axis)
+      result[axis] = std::min(result[axis], most[axis]);
     return result;
   }
 };

@@ -1,5 +1,6 @@
-// Tasks whose bodies are Python: custom operators and pushed functions.
+// Calls into Python: custom operators, pushed functions and warnings.
 
+#include "base/warning.h"
 #include "ndarray/array_kernel.h"
 #include "ndarray/custom.h"
 #include "ndarray/random.h"
@@ -26,6 +27,11 @@ class PythonOperator final : public CustomOperator {
     const Entry entry;
     const py::module_ module = py::module_::import("plait.operator");
     return std::make_shared<PythonOperator>(entry.Call(module, "_Instance", attrs));
+  }
+
+  static bool IsRegistered(const std::string& op_type) {
+    const Entry entry;
+    return py::module_::import("plait.operator").attr("_registered").contains(op_type);
   }
 
   explicit PythonOperator(py::object instance) : instance_(Share(std::move(instance))) {}
@@ -99,10 +105,17 @@ void PushFunction(py::object function, std::vector<NDArray> arrays, size_t num_r
   Engine::Default().PushBlocking(std::move(task), reads, writes, options);
 }
 
+// A warning that is set to be an error keeps its own type, so this does without `Entry::Call`.
+void WarnInPython(const std::string& message) {
+  const Entry entry;
+  py::module_::import("plait._warnings").attr("warn")(py::bytes(message));
+}
+
 }  // namespace
 
 void BindCallbacks(py::module_& module) {
-  SetCustomFactory(PythonOperator::Make);
+  SetCustomFactory(PythonOperator::Make, PythonOperator::IsRegistered);
+  SetWarningHandler(WarnInPython);
   module.def("push", PushFunction);
 }
 

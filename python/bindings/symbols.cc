@@ -101,6 +101,9 @@ py::class_<T> BindExecutor(py::module_& module, const char* name) {
 }  // namespace
 
 void BindSymbols(py::module_& module) {
+  module.def("unsupported_operators", UnsupportedOperators, py::arg("text"),
+             py::arg("source") = "the JSON text");
+
   py::class_<Node>(module, "Node")
       .def_readonly("name", &Node::name)
       .def_property_readonly("attrs", &Node::AllAttrs);

@@ -9,8 +9,11 @@ from typing import TypeAlias
 from . import ndarray as nd
 from ._files import FilePath
 from .ndarray import NDArray
+from .symbol import Symbol
 
 Params: TypeAlias = dict[str, NDArray]
+
+_STATE_ENDINGS = ("moving_mean", "moving_var", "moving_avg", "running_mean", "running_var")
 
 
 def symbol_path(prefix: FilePath) -> str:
@@ -30,16 +33,26 @@ def write_params(
     nd.save(path, marked)
 
 
-def read_params(path: FilePath) -> tuple[Params, Params]:
-    """Loads the weights and auxiliary states that `write_params` saved."""
+def read_params(path: FilePath, symbol: Symbol | None = None) -> tuple[Params, Params]:
+    """Loads weights and auxiliary states.
+
+    Gluon saves names with no mark. `symbol` tells which of those are states; without it, their
+    endings do.
+    """
     arrays = nd.load(path) or {}  # An empty file loads as a list.
     if not isinstance(arrays, dict):
         raise ValueError(f"{path} is not a parameter file: its arrays have no names")
     params: dict[str, Params] = {"arg": {}, "aux": {}}
-    for marked, array in arrays.items():
-        kind, colon, name = marked.partition(":")
-        if not colon:
-            raise ValueError(f"{path} is not a parameter file: {marked!r} lacks 'arg:' or 'aux:'")
-        if kind in params:
+    unmarked = {}
+    for key, array in arrays.items():
+        kind, colon, name = key.partition(":")
+        if colon and kind in params:
             params[kind][name] = array
+        else:
+            unmarked[key] = array
+    states = {name for name in unmarked if name.endswith(_STATE_ENDINGS)}
+    if unmarked and symbol is not None:
+        states = set(symbol.list_auxiliary_states())
+    for name, array in unmarked.items():
+        params["aux" if name in states else "arg"].setdefault(name, array)
     return params["arg"], params["aux"]

@@ -152,6 +152,8 @@ def recorded_symbol(array: ArrayBase, /) -> Symbol: ...
 
 # Symbols.
 
+def unsupported_operators(text: str | bytes, source: str = ...) -> list[str]: ...
+
 class Node:
     name: str
     attrs: dict[str, str]

@@ -51,4 +51,5 @@ def load_params(prefix: FilePath, epoch: int) -> tuple[Params, Params]:
 
 def load_checkpoint(prefix: FilePath, epoch: int) -> tuple[Symbol, Params, Params]:
     """Returns a checkpoint's graph, its weights and its auxiliary states."""
-    return sym.load(symbol_path(prefix)), *load_params(prefix, epoch)
+    symbol = sym.load(symbol_path(prefix))
+    return symbol, *read_params(params_path(prefix, epoch), symbol)

@@ -1,3 +1,4 @@
+#include "symbolic/old_pooling.h"
 #include "symbolic/pass/passes.h"
 
 namespace plait::pass {
@@ -65,9 +66,34 @@ class Propagation {
   bool learned_ = true;
 };
 
+void SpreadShapes(Graph& graph) { Propagation(graph, &Graph::Value::shape).Run(); }
+
+bool FitsRoundedUp(Graph& graph) {
+  SettleRounding(graph, /*up=*/true);
+  try {
+    SpreadShapes(graph);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
-void InferShapes(Graph& graph) { Propagation(graph, &Graph::Value::shape).Run(); }
+void InferShapes(Graph& graph) {
+  if (!HasEitherRounding(graph)) return SpreadShapes(graph);
+  std::vector<Graph::Value> given = graph.values;
+  try {
+    SpreadShapes(graph);
+  } catch (const Error&) {
+    Graph old = graph;
+    old.values = std::move(given);
+    if (!FitsRoundedUp(old)) throw;
+    WarnOfOldRounding("the graph");
+    graph = std::move(old);
+  }
+}
+
 void InferTypes(Graph& graph) { Propagation(graph, &Graph::Value::dtype).Run(); }
 
 void CheckInputs(const Graph& graph) {

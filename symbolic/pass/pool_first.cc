@@ -30,8 +30,9 @@ bool IsRelu(const Graph::Step& step) {
 /// Whether the step takes maxima of windows that all hold data, if there is any.
 bool IsMaxPooling(const Graph::Step& step) {
   Ints kernel, pad;
+  const std::string convention = AttrOr(step, "pooling_convention", "valid");
   return step.operation->op().name == "Pooling" && AttrOr(step, "pool_type", "max") == "max" &&
-         AttrOr(step, "pooling_convention", "valid") != "full" &&
+         (convention == "valid" || convention == "same") &&
          ParseAttr(AttrOr(step, "kernel", "()"), kernel) &&
          ParseAttr(AttrOr(step, "pad", "()"), pad) &&
          (pad.empty() ||

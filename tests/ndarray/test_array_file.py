@@ -8,8 +8,10 @@ from numpy.testing import assert_array_equal
 import plait as mx
 from plait import nd
 from support.child import run_child
+from support.files import array_file, header, record
 from support.peers import run_in_peer
 
+PLAIN_DTYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]
 VALUES = np.arange(6, dtype="int32").reshape(2, 3)
 BODY = struct.pack("<3i", 2, 1, 4) + VALUES.tobytes()  # Saved from gpu(1), as int32.
 RECORDS = {
@@ -20,8 +22,8 @@ RECORDS = {
 }
 
 
-def file_of(record, name=b"w"):
-    return struct.pack("<3Q", 0x112, 0, 1) + record + struct.pack("<2Q", 1, len(name)) + name
+def file_of(content, name=b"w"):
+    return array_file(content, names=[name])
 
 
 @pytest.mark.parametrize("layout", RECORDS)
@@ -30,10 +32,46 @@ def test_reads_every_layout(layout):
     assert_array_equal(loaded["w"].asnumpy(), VALUES, strict=True)
 
 
+@pytest.mark.parametrize(
+    "code, stored, loaded",
+    [
+        *[(code, name, name) for code, name in enumerate(PLAIN_DTYPES)],
+        (8, "int16", "int32"),
+        (9, "uint16", "int32"),
+        (10, "uint32", "int64"),
+        (11, "uint64", "int64"),
+    ],
+)
+def test_reads_every_dtype_code(code, stored, loaded):
+    limits = np.iinfo(stored) if "int" in stored else np.iinfo("int8")
+    values = np.array([limits.min, 0, 1, 77, min(limits.max, 2**63 - 1)], stored)
+    array = nd.load_frombuffer(file_of(record("V2", values, code)))["w"]
+    assert_array_equal(array.asnumpy(), values.astype(loaded), strict=True)
+
+
+def test_reads_bfloat16():
+    array = nd.load_frombuffer(file_of(record("V2", np.uint16([0x3F80, 0xC020]), 12)))["w"]
+    assert_array_equal(array.astype("float32").asnumpy(), [1, -2.5])
+
+
+@pytest.mark.parametrize(
+    "nothing",
+    [
+        *(header(layout, ()) for layout in ("V0", "V1", "V2")),
+        header("V3", (2, -1)),
+        struct.pack("<I2i", 0xF993FACA, 0, -1),
+    ],
+)
+def test_a_record_of_no_array_loads_as_none(nothing):
+    absent, present = nd.load_frombuffer(array_file(nothing, RECORDS["V1"]) + b"ignored")
+    assert absent is None
+    assert_array_equal(present.asnumpy(), VALUES)
+
+
 def test_writes_layout_v2(tmp_path):
     nd.save(tmp_path / "é a.nd", {"arg:é": nd.array(VALUES, dtype="int32")})
-    record = struct.pack("<I2i2q3i", 0xF993FAC9, 0, 2, 2, 3, 1, 0, 4) + VALUES.tobytes()
-    assert (tmp_path / "é a.nd").read_bytes() == file_of(record, "arg:é".encode())
+    content = struct.pack("<I2i2q3i", 0xF993FAC9, 0, 2, 2, 3, 1, 0, 4) + VALUES.tobytes()
+    assert (tmp_path / "é a.nd").read_bytes() == file_of(content, "arg:é".encode())
 
 
 def test_scalars_empty_arrays_and_views_come_back_whole(tmp_path):
@@ -69,6 +107,13 @@ def test_a_file_cut_off_anywhere_is_named(tmp_path):
         (file_of(struct.pack("<I2i2q", 0xF993FAC9, 0, 2, 2, -3) + BODY), "negative extent"),
         (file_of(struct.pack("<I2i", 0xF993FAC9, 1, 2)), "dense arrays only"),
         (file_of(struct.pack("<2I3i", 1, 1, 1, 0, 77)), "dtype code 77"),
+        (file_of(struct.pack("<I2i", 0xF993FAC9, 7, 2)), "storage type 7 is impossible"),
+        (file_of(struct.pack("<I", 2**31)), "rank 2147483648 is impossible"),
+        (file_of(header("V3", (-2,)) + BODY), "negative extent"),
+        (file_of(header("V2", (2**62, 8)) + BODY), "too many elements"),
+        (file_of(record("V2", np.uint64([1, 2**63]), 11)), f"{2**63} does not fit int64"),
+        (array_file(RECORDS["V2"], names=[b"a", b"b"]), "2 names for 1 arrays"),
+        (file_of(RECORDS["V2"], b"caf\xe9"), r"the names.*not UTF-8"),
     ],
 )
 def test_damage_is_explained(content, message):
@@ -130,3 +175,18 @@ def test_files_pass_both_ways_with_mxnet(tmp_path):
     theirs = nd.load(tmp_path / "theirs")
     for dtype in dtypes:
         assert_array_equal(theirs[dtype].asnumpy(), (VALUES + 1).astype(dtype), strict=True)
+
+
+@pytest.mark.peers
+def test_mxnet_reads_unusual_arrays_and_writes_the_same_bytes(tmp_path):
+    odd = [nd.zeros((0, 4)), nd.array([1, 0], dtype="bool"), nd.array([1.5]).astype("bfloat16")]
+    nd.save(tmp_path / "plain", odd)
+    nd.save(tmp_path / "scalar", [*odd, nd.array(3.5).reshape(())])
+    code = """
+        for name in ("plain", "scalar"):
+            with mx.util.np_shape(name == "scalar"):
+                mx.nd.save(f"{folder}/{name}-again", mx.nd.load(f"{folder}/{name}"))
+    """
+    run_in_peer("mxnet", code, folder=str(tmp_path))
+    for name in ("plain", "scalar"):
+        assert (tmp_path / f"{name}-again").read_bytes() == (tmp_path / name).read_bytes()

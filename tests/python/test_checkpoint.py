@@ -54,9 +54,19 @@ def test_a_checkpoint_that_lacks_a_weight_does_not_bind(module, tmp_path):
         mx.mod.Module.load(tmp_path / "net", 0).bind([("data", X.shape)])
 
 
-@pytest.mark.parametrize("wrap", [lambda array: [array], lambda array: {"fc_weight": array}])
-def test_other_array_files_are_refused_by_name(wrap, tmp_path):
-    mx.nd.save(str(tmp_path / "net-0001.params"), wrap(mx.nd.ones(1)))
+def test_unmarked_names_are_sorted_by_the_graph_or_else_by_their_endings(tmp_path):
+    net = mx.sym.BatchNorm(mx.sym.var("data"), moving_mean=mx.sym.var("mu"), name="bn")
+    net.save(tmp_path / "net-symbol.json")
+    stored = {"bn_gamma": 1, "arg:bn_beta": 2, "bn_beta": 3, "mu": 4, "bn_moving_var": 5}
+    mx.nd.save(tmp_path / "net-0000.params", {k: mx.nd.array([v]) for k, v in stored.items()})
+    _, weights, states = mx.model.load_checkpoint(tmp_path / "net", 0)
+    assert {k: v.asscalar() for k, v in weights.items()} == {"bn_gamma": 1, "bn_beta": 2}
+    assert set(states) == {"mu", "bn_moving_var"}
+    assert set(mx.model.load_params(tmp_path / "net", 0)[1]) == {"bn_moving_var"}
+
+
+def test_a_list_of_arrays_is_refused_by_name(tmp_path):
+    mx.nd.save(str(tmp_path / "net-0001.params"), [mx.nd.ones(1)])
     with pytest.raises(ValueError, match=r"net-0001\.params is not a parameter file"):
         mx.model.load_params(tmp_path / "net", 1)
 

@@ -178,7 +178,7 @@ class BaseModule(Steps):
 
     def load_params(self, fname: FilePath) -> None:
         """Sets the weights and auxiliary states from a parameter file."""
-        self.set_params(*read_params(fname))
+        self.set_params(*read_params(fname, self.symbol))
 
     def _train_epoch(
         self,

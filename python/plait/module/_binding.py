@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..base import MXNetError
 from ..context import Context
+from ..executor import Executor
 from ..initializer import InitDesc
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
@@ -34,18 +37,13 @@ class Binding:
         grad_req: Mapping[str, str],
     ) -> None:
         self._symbol = symbol
+        self._context = context
+        self._group2ctx = group2ctx
+        self._grad_req = grad_req
         self._weight_names = weight_names
         self._monitor: Monitor | None = None
         self._argument_names = set(symbol.list_arguments())
-        inputs = self._used(data + labels)
-        self.executor = symbol.simple_bind(
-            context,
-            grad_req=grad_req,
-            type_dict={desc.name: desc.dtype for desc in inputs},
-            group2ctx=group2ctx,
-            **_shapes_by_name(inputs),
-        )
-        self._index_arrays(data, labels)
+        self._bind(data, labels, {})
 
     @property
     def batch_size(self) -> int:
@@ -60,6 +58,7 @@ class Binding:
         allow_missing: bool,
     ) -> None:
         """Sets the parameters as `init_params` says. Faulty values leave them all untouched."""
+        self._adopt_shapes(arg_params or {})
         groups = {
             "arg_params": (self.weights, arg_params),
             "aux_params": (self.aux_states, aux_params),
@@ -97,18 +96,49 @@ class Binding:
     def reshape(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
         """Rebinds for new input shapes. Without `labels`, their shapes follow from the data's."""
         shapes = _shapes_by_name(self._used(data + labels))
+        shapes |= self._adopted
         self._check_weights_fit(shapes)
         old = self.executor
         self.executor = old.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
-        if self._monitor is not None:
-            self._monitor.exes.remove(old)
-            self._monitor.install(self.executor)
+        self._move_monitor(old)
         arguments = self.executor.arg_dict
         inferred = [
             _with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc
             for desc in self.labels
         ]
         self._index_arrays(data, labels or inferred)
+
+    def _bind(self, data: list[DataDesc], labels: list[DataDesc], adopted: dict[str, Any]) -> None:
+        inputs = self._used(data + labels)
+        self.executor: Executor = self._symbol.simple_bind(
+            self._context,
+            grad_req=self._grad_req,
+            type_dict={desc.name: desc.dtype for desc in inputs},
+            group2ctx=self._group2ctx,
+            **_shapes_by_name(inputs),
+            **adopted,
+        )
+        self._adopted = adopted
+        self._index_arrays(data, labels)
+
+    def _adopt_shapes(self, given: Mapping[str, NDArray]) -> None:
+        """Binds again if all weights are given, some of other shapes that the graph also takes.
+
+        That is how a graph from before pooling rounded down shows itself.
+        """
+        if not self.weights.keys() <= given.keys():
+            return
+        shapes = {n: given[n].shape for n, w in self.weights.items() if given[n].shape != w.shape}
+        if shapes:
+            old = self.executor
+            with contextlib.suppress(MXNetError):  # The caller reports the weight that differs.
+                self._bind(self.data, self.labels, self._adopted | shapes)
+                self._move_monitor(old)
+
+    def _move_monitor(self, old: Executor) -> None:
+        if self._monitor is not None:
+            self._monitor.exes.remove(old)
+            self._monitor.install(self.executor)
 
     def _index_arrays(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
         self.data = data

@@ -1,7 +1,7 @@
 """Array files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from .. import _core
 from .._files import FilePath
@@ -29,13 +29,20 @@ def save(fname: FilePath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
 
 def load(fname: FilePath) -> list[NDArray] | dict[str, NDArray]:
     """Reads an array file into main memory: a dict if it has names, and else a list."""
-    return _collect(*_core.load_arrays(os.fsencode(fname)))
+    return _read(_core.load_arrays, os.fsencode(fname), f"'{os.fsdecode(fname)}'")
 
 
 def load_frombuffer(buf: bytes) -> list[NDArray] | dict[str, NDArray]:
     """Reads the bytes of an array file, as `load` reads the file."""
-    return _collect(*_core.parse_arrays(bytes(buf)))
+    return _read(_core.parse_arrays, bytes(buf), "the buffer")
 
 
-def _collect(arrays: list[NDArray], names: list[str]) -> list[NDArray] | dict[str, NDArray]:
+def _read(
+    reader: Callable[[bytes], tuple[list[NDArray], list[str]]], argument: bytes, source: str
+) -> list[NDArray] | dict[str, NDArray]:
+    try:
+        arrays, names = reader(argument)
+    except UnicodeDecodeError as error:
+        cause = f"{error.object[:100]!r} is not UTF-8"
+        raise _core.MXNetError(f"cannot load {source} (the names): {cause}") from None
     return dict(zip(names, arrays, strict=True)) if names else arrays
