@@ -25,6 +25,7 @@ from . import (
     storage,
     symbol,
     test_utils,
+    visualization,
 )
 from . import initializer as init
 from . import module as mod
@@ -32,6 +33,7 @@ from . import monitor as mon
 from . import ndarray as nd
 from . import random as rnd
 from . import symbol as sym
+from . import visualization as viz
 from ._core import __version__
 from .attribute import AttrScope
 from .base import MXNetError
@@ -76,4 +78,6 @@ __all__ = [
     "sym",
     "symbol",
     "test_utils",
+    "visualization",
+    "viz",
 ]
