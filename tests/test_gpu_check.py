@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import sys
 import tarfile
 import time
@@ -100,6 +101,13 @@ def test_every_library_that_setup_installs_is_packed():
     libraries = {name for name in listed.split() if name.endswith("-dev")}
     assert libraries
     assert libraries <= set(archive.DEBIAN_PACKAGES)
+
+
+@pytest.mark.skipif(not shutil.which("dpkg-query"), reason="packing needs Debian's packages")
+def test_what_is_packed_needs_nothing_outside_the_archive():
+    files = archive._files_of(archive._with_dependencies(archive.DEBIAN_PACKAGES))
+    assert [path for path in files if path.is_symlink() and path.readlink().is_absolute()] == []
+    assert "stdio.h" not in {path.name for path in files}
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11, 4), reason="tarfile has no filters")

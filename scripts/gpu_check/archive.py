@@ -34,9 +34,10 @@ _PYTHON_PACKAGES = ("pytest-timeout", "pytest-xdist", "execnet")
 
 # The host's own C and C++ runtimes must be the ones in use. Plait needs nothing from the rest.
 _UNWANTED_PACKAGES = re.compile(
-    r"libc6|libstdc\+\+6|libgcc-s1|gcc-\d+-base|googletest|libhwloc\d+|libdmlc0.*"
+    r"libc6|libc6?-dev|libstdc\+\+6|libgcc-s1|gcc-\d+-base|googletest|libhwloc\d+|libdmlc0.*"
 )
-_UNWANTED_FILES = re.compile(r"/share/(doc|man|lintian)/|/libopenblas.*\.a$|/lib(blas|lapack)\.")
+# Every Python brings zlib, and Debian's link to it leads out of the archive.
+_UNWANTED_FILES = re.compile(r"/share/(doc|man|lintian)/|/libopenblas.*\.a$|/lib(blas|lapack|z)\.")
 
 
 def pack(archive: Path) -> None:
