@@ -16,7 +16,7 @@ from ..context import Context, cpu, gpu
 from ..ndarray import zeros
 from . import DemoError, dataset, from_c, job
 
-_PROGRAM = "scripts/demo"
+_PROGRAM = "plait demo"
 _PREDICTIONS_SHOWN = 10
 
 
