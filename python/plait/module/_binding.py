@@ -122,14 +122,11 @@ class Binding:
         self._index_arrays(data, labels)
 
     def _adopt_shapes(self, given: Mapping[str, NDArray]) -> None:
-        """Binds again if all weights are given, some of other shapes that the graph also takes.
-
-        That is how a graph from before pooling rounded down shows itself.
-        """
+        """Binds again if the weights show that the graph's poolings once rounded up."""
         if not self.weights.keys() <= given.keys():
             return
         shapes = {n: given[n].shape for n, w in self.weights.items() if given[n].shape != w.shape}
-        if shapes:
+        if shapes and any("__either_rounding__" in a for a in self._symbol.attr_dict().values()):
             old = self.executor
             with contextlib.suppress(MXNetError):  # The caller reports the weight that differs.
                 self._bind(self.data, self.labels, self._adopted | shapes)

@@ -1,0 +1,61 @@
+"""Writes the fuzzers' first inputs, and the words for the graphs' fuzzer, into a folder."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import plait as mx
+from support.files import array_file, graph, header, node, pooling, record
+
+DATA = node("null", "data")
+VALUES = {"int": "2", "float": "0.5", "number": "2", "tuple": "(2, 2)", "boolean": "True"}
+
+
+def array_seeds():
+    for layout in ("V0", "V1", "V2", "V3"):
+        for code, width in enumerate([4, 8, 2, 1, 4, 1, 8, 1, 2, 2, 4, 8, 2]):
+            values = np.arange(6, dtype=f"u{width}").reshape(2, 3)
+            yield array_file(record(layout, values, code), names=[b"arg:w"])
+        yield array_file(header(layout, ()), record(layout, np.ones((0, 2)), 1))
+
+
+def operator_seed(name):
+    """One node with every attribute spelled out. With no version, it gains the inputs it lacks."""
+    attrs, inputs = {}, []
+    for key, summary in zip(*mx.operator.get_operator_arguments(name)[1:], strict=True):
+        kind, _, default = summary.partition("default=")
+        if summary.startswith("NDArray"):
+            inputs = [0, 0] if summary.endswith("[]") and not inputs else [0]
+        elif default:
+            attrs[key] = default.strip("'")
+        else:
+            choices = kind.split("'")[1:]
+            attrs[key] = choices[0] if choices else VALUES.get(kind.split()[0].strip(","), "2")
+    return graph(DATA, node(name, "n", *inputs, attrs=attrs))
+
+
+def graph_seeds():
+    yield from map(operator_seed, mx.operator.get_all_registered_operators())
+    branches = pooling("a", 0, 3, 2), pooling("b", 0, 3, 2, 1), node("Concat", "c", 1, 2)
+    yield graph(DATA, *branches)
+    yield graph(DATA, pooling("a", 0, 2, 3), node("relu", "r", 1, control_deps=[0], subgraphs=[]))
+    weight = node("null", "w", attr={"__shape__": "(0, -1)", "__dtype__": "0", "lr_mult": "2"})
+    dense = node("FullyConnected", "f", 0, 1, attr={"num_hidden": "2", "weight_wd_mult": "0"})
+    yield graph(DATA, weight, dense)
+    yield graph(weight, node("_zeros", "z", attrs={"shape": "(0,)"}), is_np_shape=1)
+    yield graph(DATA, node("argmax", "m", 0, attr={"axis": "-1"}), mxnet_version=904)
+
+
+def main(folder):
+    for target, seeds in (("arrays", array_seeds()), ("graphs", map(str.encode, graph_seeds()))):
+        (folder / target).mkdir(parents=True)
+        for index, seed in enumerate(seeds):
+            (folder / target / str(index)).write_bytes(seed)
+    words = [*mx.operator.get_all_registered_operators(), "None", "-1", str(2**31), str(2**63 - 1)]
+    (folder / "graphs.dict").write_text("".join(f"{json.dumps(word)}\n" for word in words))
+    (folder / "arrays.dict").write_text('"\\xff\\xff\\xff\\xff\\xff\\xff\\xff\\xff"\n')
+
+
+main(Path(sys.argv[1]))
