@@ -5,7 +5,7 @@
 namespace plait {
 namespace {
 
-using std::string_view_literals::operator""sv;
+using namespace std::string_view_literals;  // NOLINT(google-build-using-namespace)
 
 struct Signature {
   std::string_view start;

@@ -26,6 +26,10 @@ class Binding:
         trainable: The position among `weights`, gradient and value of each weight that learns.
     """
 
+    executor: Executor
+    #: The shapes of the weights that `_adopt_shapes` has taken over.
+    _adopted: dict[str, Any]
+
     def __init__(
         self,
         symbol: Symbol,
@@ -110,7 +114,7 @@ class Binding:
 
     def _bind(self, data: list[DataDesc], labels: list[DataDesc], adopted: dict[str, Any]) -> None:
         inputs = self._used(data + labels)
-        self.executor: Executor = self._symbol.simple_bind(
+        self.executor = self._symbol.simple_bind(
             self._context,
             grad_req=self._grad_req,
             type_dict={desc.name: desc.dtype for desc in inputs},
