@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import plait as mx
 from plait import nd, sym
+from support.c_models import create
 from support.files import graph, node, pooling
 from support.peers import run_in_peer
 
@@ -72,6 +73,14 @@ def test_a_module_follows_the_weights_that_it_gets_after_binding():
     with warns():
         totals = module.predict(np.concatenate([X, 2 * X])).asnumpy()
     assert_allclose(totals, [[144], [288]])
+
+
+def test_the_c_predictor_follows_the_stored_weights():
+    net, weights = sym.load_json(graph(*CHAIN)), {"arg:w": np.ones((1, 9), "float32")}
+    with warns():
+        predictor = create(net, weights, {"data": X.shape})
+    with predictor:
+        assert_array_equal(predictor.forward(data=X).output(), [[144]])
 
 
 @pytest.mark.peers
