@@ -33,7 +33,8 @@ class KernelMemory {
   virtual void* Scratch(int64_t bytes) = 0;
   /// Gives an output of an operator with `DynamicShape` its shape, and returns its elements.
   virtual void* AllocateOutput(int index, const Shape& shape) = 0;
-  /// For such an operator on a GPU: waits for the stream's work so far, and copies a result of it.
+  /// For such an operator, or one that `ReadsOnHost`: waits for the stream's work so far, and
+  /// copies a result of it.
   virtual void Fetch(void* to_host, const void* from, int64_t bytes) = 0;
 
  protected:

@@ -71,7 +71,7 @@ struct Op : std::enable_shared_from_this<Op> {
   /// Fails if the registration is incomplete, or uses a name twice.
   void Validate() const;
   /// Whether a call on a GPU blocks its thread, and so cannot be captured.
-  bool waits_for_gpu() const { return has_dynamic_shape || runs_on_host; }
+  bool waits_for_gpu() const { return has_dynamic_shape || runs_on_host || reads_on_host; }
 
   std::string name;
   std::string doc;
@@ -110,6 +110,7 @@ struct Op : std::enable_shared_from_this<Op> {
   Rule<void, const KernelCall&> gpu_kernel;
   KernelTraits gpu_traits = kPlainKernel;
   bool runs_on_host = false;
+  bool reads_on_host = false;
   /// In place of the others: a kernel that takes arrays, which the layer above defines and runs.
   std::shared_ptr<const ArrayKernel> array_kernel;
 

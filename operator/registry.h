@@ -191,6 +191,9 @@ class OpBuilder {
   OpBuilder& Random() {
     return Random([](const Params&, bool) { return true; });
   }
+  /// The kernel plans its work by some inputs' values, with `operator/host_values.h`. That waits
+  /// for a GPU, and ends a captured segment.
+  OpBuilder& ReadsOnHost() { return Set(op_->reads_on_host, true); }
 
   // Kernels.
 

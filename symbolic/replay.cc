@@ -55,7 +55,7 @@ class WorkspacePart final : public KernelMemory {
   void Fetch(void*, const void*, int64_t) override { Fail(kFixedShapes); }
 
  private:
-  static constexpr auto kFixedShapes = "only an operator with a dynamic shape may wait for a GPU";
+  static constexpr auto kFixedShapes = "this operator has not declared that it waits for a GPU";
 
   std::byte* next_;
   std::byte* const end_;

@@ -39,7 +39,7 @@ class GpuOpBuilder {
   PLAIT_IGNORE(DynamicShape) PLAIT_IGNORE(Gradient) PLAIT_IGNORE(ZeroGradient)
   PLAIT_IGNORE(Elementwise) PLAIT_IGNORE(ChannelsLast) PLAIT_IGNORE(PrefersChannelsLast)
   PLAIT_IGNORE(InPlace) PLAIT_IGNORE(View) PLAIT_IGNORE(Update) PLAIT_IGNORE(Random)
-  PLAIT_IGNORE(Cpu) PLAIT_IGNORE(Portable) PLAIT_IGNORE(OnHost)
+  PLAIT_IGNORE(Cpu) PLAIT_IGNORE(Portable) PLAIT_IGNORE(OnHost) PLAIT_IGNORE(ReadsOnHost)
 #undef PLAIT_IGNORE
 
  private:
