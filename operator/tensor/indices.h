@@ -20,6 +20,7 @@ enum IndexMode : int {
   kWrap,
   kRaise,
   kFromEnd,  ///< As in Python: a negative one counts from the end, and the rest raise.
+  kPadded,   ///< -1 stands for no row, and the rest raise.
 };
 
 /// Places along `axis`, of extent `length`, for indices of any dtype. Fractions are dropped. Where

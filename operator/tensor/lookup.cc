@@ -49,7 +49,9 @@ void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, 
         if (std::is_integral_v<Bytes> && i + kRowsAhead < end) {
           Prefetch(from + places[i + kRowsAhead] * bytes, bytes);
         }
-        if (std::is_integral_v<Bytes> && past_cache) {
+        if (places[i] == kNowhere) {
+          std::memset(to + i * bytes, 0, bytes);
+        } else if (std::is_integral_v<Bytes> && past_cache) {
           CopyPastCache(from + places[i] * bytes, to + i * bytes, bytes);
         } else {
           std::memcpy(to + i * bytes, from + places[i] * bytes, bytes);
@@ -82,6 +84,7 @@ void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table,
              Write write) {
   if (selection.size() == 0) return;
   const int64_t shares = CountShares(lookup);
+  const int64_t mask = INT64_MIN | (shares - 1);  // The sign keeps `kNowhere` out of every share.
   const auto write_share = [&](int64_t outer, int64_t share) {
     constexpr int64_t kBatch = 1024;
     const int64_t* places = lookup.places;
@@ -92,7 +95,7 @@ void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table,
       int64_t owned = 0;
       for (int64_t i = first; i < std::min(first + kBatch, lookup.count); ++i) {
         own[owned] = i;  // Without a branch, which would be a toss-up.
-        owned += (places[i] & (shares - 1)) == share ? 1 : 0;
+        owned += (places[i] & mask) == share ? 1 : 0;
       }
       for (int64_t j = 0; j < owned; ++j) {
         if (j + kRowsAhead < owned) Prefetch(to + places[own[j + kRowsAhead]] * bytes, bytes);
@@ -114,7 +117,8 @@ const bool* ClearUnnamedRows(const KernelCall& k, const Lookup& lookup, const Te
   bool* is_first = k.Scratch<bool>(lookup.count);
   std::fill_n(is_named, length, false);
   for (int64_t i = 0; i < lookup.count; ++i) {
-    is_first[i] = !std::exchange(is_named[lookup.places[i]], true);
+    const int64_t place = lookup.places[i];
+    is_first[i] = place != kNowhere && !std::exchange(is_named[place], true);
   }
   const auto clear = [&](int64_t first, int64_t last) {
     for (int64_t row = first; row < last; ++row) {

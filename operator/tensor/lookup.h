@@ -10,8 +10,8 @@
 
 namespace plait::op {
 
-/// The place of an index that is out of range. Only a GPU's lookups have any, since a kernel there
-/// cannot fail: such a row reads as zeros, and is never written.
+/// The place of an index that stands for no row, or on a GPU, where a kernel cannot fail, of one
+/// that is out of range. Such a row reads as zeros, and is never written.
 constexpr int64_t kNowhere = -1;
 
 /// Chooses `count` places along the middle axis of a table. The selection that they make has the

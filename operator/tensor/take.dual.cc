@@ -11,8 +11,8 @@ int64_t* ResolveIndices(const KernelCall& k, const Tensor& indices, int64_t axis
   int64_t* places = converted.data<int64_t>();
   const int64_t count = indices.size();
 
-  const bool may_fail = mode == kRaise || mode == kFromEnd || length == 0;
-  const int64_t lowest = mode == kFromEnd ? -length : 0;
+  const bool may_fail = (mode != kClip && mode != kWrap) || length == 0;
+  const int64_t lowest = mode == kFromEnd ? -length : mode == kPadded ? kNowhere : 0;
   for (int64_t i = 0; may_fail && k.stream == nullptr && i < count; ++i) {
     PLAIT_CHECK(places[i] >= lowest && places[i] < length, "index ", places[i],
                 " is out of range for axis ", axis, " of extent ", length);
@@ -22,7 +22,7 @@ int64_t* ResolveIndices(const KernelCall& k, const Tensor& indices, int64_t axis
         const int64_t index = places[i];
         if (index >= 0 && index < length) return;
         if (may_fail) {
-          places[i] = index >= lowest && index < 0 ? index + length : kNowhere;
+          places[i] = mode == kFromEnd && index >= lowest && index < 0 ? index + length : kNowhere;
         } else if (mode == kClip) {
           places[i] = index < 0 ? 0 : length - 1;
         } else {
@@ -38,7 +38,7 @@ struct AlongAxis {
   Shape Selected(const Shape& table, const Shape& indices) const {
     if (!table.has_rank() || !indices.has_rank()) return Shape::Unknown();
     const int at = NormalizeAxis(axis, table.rank());
-    PLAIT_CHECK(table[at] != 0 || CountElements(indices) <= 0, "axis ", at,
+    PLAIT_CHECK(table[at] != 0 || CountElements(indices) <= 0 || mode == kPadded, "axis ", at,
                 " has no position to index");
     Shape selected = Extents(table, 0, at);
     for (const int64_t extent : indices) selected.push_back(extent);
@@ -54,6 +54,46 @@ struct AlongAxis {
   int64_t axis = 0;
   int mode = kClip;
 };
+
+struct RowParams : AlongAxis, dmlc::Parameter<RowParams> {
+  PLAIT_PARAMS(RowParams) {
+    DMLC_DECLARE_FIELD(mode)
+        .add_enum("padded", kPadded)
+        .add_enum("clip", kClip)
+        .set_default(kPadded)
+        .describe("Whether -1 stands for no row, or any id outside the table for the nearest.");
+  }
+};
+
+PLAIT_OP(_take_rows, RowParams)
+    .Doc("The rows of a table that some ids name, and zeros for an id that names none.")
+    .Input("table", "An array of at least one axis.")
+    .Input("ids", kIndicesDoc)
+    .InferShape(GatherShape<AlongAxis>)
+    .InferType(IndexedTypes<1, AlongAxis>)
+    .Gradient([](const RowParams&, Backward& b) -> Exprs {
+      return {Call("_sum_rows", {b.dy(), b.x(1), b.x(0)}, b.attrs())};
+    })
+    .Dual(GatherKernel<0, 1, AlongAxis>, kTakesHalves);
+
+PLAIT_OP(_sum_rows, RowParams)
+    .Doc(
+        "The gradient of a table of which few rows were read: each is the sum of the rows with "
+        "its id. Where a row-sparse gradient is asked for, the others are never made.")
+    .Input("rows", "One row for each id.")
+    .Input("ids", kIndicesDoc)
+    .Input("table", "Gives the shape of the whole.", Port::kShapeOnly)
+    .DTypes(kFloats)
+    .InferShape(ScatterShape<2, 1, 0, AlongAxis>)
+    .InferType(IndexedTypes<1, AlongAxis>)
+    .Gradient([](const RowParams&, Backward& b) -> Exprs {
+      return {Call("_take_rows", {b.dy(), b.x(1)}, b.attrs())};
+    })
+    .Dual(SumKernel<AlongAxis>, kAccumulates);
+
+Expr SumClippedRows(Expr rows, Expr ids, Expr table) {
+  return Call("_sum_rows", {rows, ids, table}, {{"mode", "clip"}});
+}
 
 struct TakeParams : AlongAxis, dmlc::Parameter<TakeParams> {
   PLAIT_PARAMS(TakeParams) {
@@ -73,7 +113,8 @@ PLAIT_OP(take, TakeParams)
     .Input("indices", kIndicesDoc)
     .InferShape(GatherShape<AlongAxis>)
     .InferType(IndexedTypes<1, AlongAxis>)
-    .Gradient([](const TakeParams&, Backward& b) -> Exprs {
+    .Gradient([](const TakeParams& p, Backward& b) -> Exprs {
+      if (p.axis == 0 && p.mode == kClip) return {SumClippedRows(b.dy(), b.x(1), b.x(0))};
       return {Call("_take_grad", {b.dy(), b.x(1), b.x(0)}, b.attrs())};
     })
     .Dual(GatherKernel<0, 1, AlongAxis>, kTakesHalves);
@@ -158,7 +199,7 @@ PLAIT_OP(Embedding, EmbeddingParams)
     .InferShape(EmbeddingShape)
     .InferType(EmbeddingTypes)
     .Gradient([](const EmbeddingParams&, Backward& b) -> Exprs {
-      return {Expr(), Call("_take_grad", {b.dy(), b.x(0), b.x(1)})};
+      return {Expr(), SumClippedRows(b.dy(), b.x(0), b.x(1))};
     })
     .Dual(GatherKernel<1, 0, AlongAxis>, kTakesHalves);
 

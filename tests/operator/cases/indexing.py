@@ -93,6 +93,23 @@ def take(shape, indices, axis=0, mode="clip", **more):
     return Move("take", inputs, reference, {"axis": axis, "mode": mode}, empty=[1], **more)
 
 
+def take_rows(table, ids, **attrs):
+    def reference(x, i):
+        padded = np.concatenate([x, np.zeros_like(x[:1])])
+        return padded[bounded(i, len(x), "clip") if attrs else whole(i)]
+
+    return Case("_take_rows", [table, ids], reference, attrs, empty=[1], unlike_mxnet=OWN)
+
+
+def sum_rows(table, ids, slack=1, **attrs):
+    def reference(rows, i, like):
+        i = bounded(i, len(like), "clip") if attrs else whole(i)
+        return summed(like, i[i >= 0], rows[i >= 0])
+
+    inputs = [ids.shape + table[1:], ids, table]
+    return Case("_sum_rows", inputs, reference, attrs, empty=[0, 1], slack=slack, unlike_mxnet=OWN)
+
+
 def embedding(indices, rows, length, **more):
     return Move(
         "Embedding",
@@ -248,6 +265,11 @@ CASES = [
         empty=[0, 2],
         unlike_mxnet=OWN,
     ),
+    take_rows((5, 3), Whole((2, 6), -1, 5)),
+    take_rows((5,), Whole((20,), -3, 9), mode="clip"),
+    sum_rows((5, 2, 3), Whole((2, 6), -1, 5)),
+    sum_rows((5,), Whole((20,), -3, 9), mode="clip"),
+    sum_rows((9, 300), Whole((150,), -1, 7), slack=4),
     Move(
         "_put",
         [CUBE, Places((2,), 0, 3), (2, 2, 4)],
