@@ -5,6 +5,7 @@
 #include "python/bindings/bindings.h"
 #include "symbolic/json.h"
 #include "symbolic/placed_executor.h"
+#include "symbolic/streaming.h"
 
 namespace plait::python {
 namespace {
@@ -133,6 +134,7 @@ void BindSymbols(py::module_& module) {
              return all;
            })
       .def("variables", Variables)
+      .def("takes_packed_data", TakesPackedData)
       .def("internals", &Symbol::Internals)
       .def("children", &Symbol::Children)
       .def("renamed", &Symbol::Renamed)

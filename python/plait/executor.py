@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
+from ._resizing import Shape, differs_in_rows, resized, with_followers
 from .base import MXNetError
 from .context import Context, _resolve
 from .ndarray import NDArray, zeros
@@ -82,6 +84,7 @@ class Executor:
         self._symbol, self._ctx, self._group2ctx = symbol, ctx, dict(group2ctx or {})
         self._watcher: _Watcher | None = None
         arg_names, aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        self._arg_names, self._aux_names = arg_names, aux_names
         self._requests = _requests_by_name(grad_req, arg_names)
         self.arg_arrays = _required("args", args, arg_names)
         self.aux_arrays = _required("aux_states", aux_states or {}, aux_names)
@@ -92,24 +95,72 @@ class Executor:
         if len(self.arg_dict) < len(arg_names):
             _refuse_shared_gradients(arg_names, self.grad_arrays)
 
-        codes = [_REQUEST_CODES[self._requests[name]] for name in arg_names]
-        arguments = zip(self.arg_arrays, self.grad_arrays, codes, strict=True)
-        states = ((array, None, 0) for array in self.aux_arrays)
-        bindings = [
-            next(states if is_state else arguments) for _, is_state in symbol._graph.variables()
-        ]
-        shared = None if sibling is None else sibling._executor
-        self._executor: _core.Executor | _core.PlacedExecutor
-        if groups := {name: _resolve(place) for name, place in self._group2ctx.items()}:
-            shared = shared if isinstance(shared, _core.PlacedExecutor) else None
-            self._executor = _core.PlacedExecutor(
-                symbol._graph, _resolve(ctx), groups, bindings, shared
-            )
-        else:
-            shared = shared if isinstance(shared, _core.Executor) else None
-            self._executor = _core.Executor(symbol._graph, _resolve(ctx), bindings, shared)
+        self._is_state = [is_state for _, is_state in symbol._graph.variables()]
+        arrays = self.arg_arrays, self.grad_arrays, self.aux_arrays
+        self._executor = self._compile(*arrays, sibling)
         #: Overwritten by each pass. One whose shape depends on values is replaced instead.
         self.outputs: list[NDArray] = self._executor.outputs()
+
+    def _compile(
+        self,
+        args: list[NDArray],
+        grads: list[NDArray | None],
+        aux: list[NDArray],
+        sibling: Executor | None,
+    ) -> _core.Executor | _core.PlacedExecutor:
+        codes = [_REQUEST_CODES[self._requests[name]] for name in self._arg_names]
+        arguments = zip(args, grads, codes, strict=True)
+        states = ((array, None, 0) for array in aux)
+        bindings = [next(states if is_state else arguments) for is_state in self._is_state]
+        graph, home = self._symbol._graph, _resolve(self._ctx)
+        shared = None if sibling is None else sibling._executor
+        if groups := {name: _resolve(place) for name, place in self._group2ctx.items()}:
+            shared = shared if isinstance(shared, _core.PlacedExecutor) else None
+            return _core.PlacedExecutor(graph, home, groups, bindings, shared)
+        shared = shared if isinstance(shared, _core.Executor) else None
+        return _core.Executor(graph, home, bindings, shared)
+
+    def _resize(self, shapes: Mapping[str, Shape], followers: Collection[str] = ()) -> None:
+        """Binds new arrays of these shapes, and compiles again. A failure changes nothing.
+
+        The variables named in `followers` take the shapes that follow. All others stay as they are.
+        """
+        if followers:
+            shapes = with_followers(self._symbol, self.arg_dict | self.aux_dict, shapes, followers)
+        args = resized(self._arg_names, self.arg_arrays, shapes)
+        grads = resized(self._arg_names, self.grad_arrays, shapes)
+        aux = resized(self._aux_names, self.aux_arrays, shapes)
+        self._executor = self._compile(args, grads, aux, self)
+        self.arg_arrays[:], self.grad_arrays[:], self.aux_arrays[:] = args, grads, aux
+        self.arg_dict.update(zip(self._arg_names, args, strict=True))
+        self.grad_dict.update(zip(self._arg_names, grads, strict=True))
+        self.aux_dict.update(zip(self._aux_names, aux, strict=True))
+        self.outputs = self._executor.outputs()
+
+    @functools.cached_property
+    def _takes_any_rows(self) -> bool:
+        return self._symbol._graph.takes_packed_data()
+
+    def _fit(self, given: Mapping[str, Any], is_train: bool) -> None:
+        """Checks the shapes of the arguments of a pass, and follows them where that is allowed."""
+        shapes = {}
+        for name, value in given.items():
+            _check_known(name, self.arg_dict, "argument")
+            bound = self.arg_dict[name]
+            if differs_in_rows(bound, value) and self._takes_any_rows:
+                shapes[name] = tuple(value.shape)
+            else:
+                _check_shape(name, bound, value)
+        if not shapes:
+            return
+        absent_labels = [n for n in self._arg_names if n.endswith("label") and n not in given]
+        try:
+            self._resize(shapes, () if is_train else absent_labels)
+        except MXNetError as error:
+            raise MXNetError(
+                f"{error}\nThe other arguments do not fit {shapes}: give forward all of those"
+                " that change with the batch"
+            ) from None
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
@@ -142,10 +193,12 @@ class Executor:
         self._watcher = _Watcher(callback, bool(inputs), when)
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
-        """Copies the arguments given by name, starts a pass and returns its outputs at once."""
-        for name, value in kwargs.items():
-            _check_known(name, self.arg_dict, "argument")
-            _check_shape(name, self.arg_dict[name], value)
+        """Copies the arguments given by name, starts a pass and returns its outputs at once.
+
+        In a graph on packed sequences they may have any number of rows. An argument whose rows
+        change gets a new array and gradient, and the outputs are new too.
+        """
+        self._fit(kwargs, is_train)
         for name, value in kwargs.items():
             self.arg_dict[name][:] = value
         watcher = self._watcher if self._watcher and self._watcher.is_active() else None
@@ -203,7 +256,7 @@ class Executor:
         names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
         shapes = dict(zip(names, arg_shapes + aux_shapes, strict=True))
 
-        def resized(name: str, old: NDArray | None) -> NDArray | None:
+        def reshaped(name: str, old: NDArray | None) -> NDArray | None:
             shape = shapes[name]
             if old is None or shape == old.shape or not shape or 0 in shape:
                 return old
@@ -217,7 +270,7 @@ class Executor:
             return zeros(shape, old.context, old.dtype)
 
         args, grads, aux = (
-            {name: resized(name, array) for name, array in arrays.items()}
+            {name: reshaped(name, array) for name, array in arrays.items()}
             for arrays in (self.arg_dict, self.grad_dict, self.aux_dict)
         )
         return Executor(

@@ -27,6 +27,11 @@ class Binding:
     """
 
     executor: Executor
+    data: list[DataDesc]
+    labels: list[DataDesc]
+    weights: dict[str, NDArray]
+    aux_states: dict[str, NDArray]
+    _arguments: dict[str, NDArray]
     #: The shapes of the weights that `_adopt_shapes` has taken over.
     _adopted: dict[str, Any]
 
@@ -93,24 +98,26 @@ class Binding:
                 self._arguments[desc.name][:] = array
 
     def install(self, monitor: Monitor) -> None:
-        """Lets `monitor` watch the executor, and those that replace it."""
+        """Lets `monitor` watch the executor, and any that replaces it."""
         self._monitor = monitor
         monitor.install(self.executor)
 
     def reshape(self, data: list[DataDesc], labels: list[DataDesc]) -> None:
         """Rebinds for new input shapes. Without `labels`, their shapes follow from the data's."""
         shapes = _shapes_by_name(self._used(data + labels))
-        shapes |= self._adopted
-        self._check_weights_fit(shapes)
-        old = self.executor
-        self.executor = old.reshape(partial_shaping=True, allow_up_sizing=True, **shapes)
-        self._move_monitor(old)
-        arguments = self.executor.arg_dict
+        variables = self._arguments | self.aux_states
+        followers = variables.keys() - self.weights.keys() - shapes.keys()
+        try:
+            self.executor._resize(shapes, followers)
+        except MXNetError:
+            self._check_weights_fit(shapes | self._adopted)
+            raise
+        arguments = self._arguments
         inferred = [
             _with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc
             for desc in self.labels
         ]
-        self._index_arrays(data, labels or inferred)
+        self.data, self.labels = data, labels or inferred
 
     def _bind(self, data: list[DataDesc], labels: list[DataDesc], adopted: dict[str, Any]) -> None:
         inputs = self._used(data + labels)
