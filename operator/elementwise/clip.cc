@@ -58,5 +58,27 @@ PLAIT_OP(_clip_grad, ClipParams)
     .Portable(ClipGradKernel, kTakesHalves);
 PLAIT_LOWERING(_clip_grad, Bounded(kClipGrad));
 
+struct ClipGradientParams : dmlc::Parameter<ClipGradientParams> {
+  Scalar threshold;
+  PLAIT_PARAMS(ClipGradientParams) {
+    DMLC_DECLARE_FIELD(threshold).describe("The largest magnitude that the gradient may have.");
+  }
+};
+
+PLAIT_OP(clip_gradient, ClipGradientParams)
+    .Doc("A copy of the input, whose gradient is clipped to [-threshold, threshold].")
+    .Elementwise()
+    .Input("data", "An array of any shape.")
+    .Check([](const ClipGradientParams& p) {
+      PLAIT_CHECK(p.threshold.As<double>() >= 0, "threshold must be at least 0, got ",
+                  p.threshold.As<double>());
+    })
+    .View()
+    .Gradient([](const ClipGradientParams& p, Backward& b) -> Exprs {
+      const auto limit = p.threshold.As<double>();
+      const Attrs bounds{{"a_min", plait::FormatAttr(-limit)}, {"a_max", plait::FormatAttr(limit)}};
+      return {Call("clip", {b.dy()}, bounds)};
+    });
+
 }  // namespace
 }  // namespace plait::op

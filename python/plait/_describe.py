@@ -3,6 +3,7 @@
 The build writes type stubs from these before NumPy is there, so this imports little.
 """
 
+from collections.abc import Iterable
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -25,6 +26,10 @@ EXTRAS: dict[str, Extras] = {
 
 # Attributes that any node takes. Programs write these bare, and files hold them as `__key__`.
 BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
+
+# Inputs that Plait adds to MXNet's operators. They come after the attributes, which so keep their
+# positions. The arrays that lead a call still go to the inputs in order.
+_ADDED_INPUTS = {"SequenceLast": ("offsets",)}
 
 _TYPES = {
     "boolean": "bool | int",
@@ -49,6 +54,15 @@ def attributes_of(op: _core.Op) -> list[Attribute]:
     return [parse_attribute(attr.name, attr.summary, attr.doc) for attr in given]
 
 
+def added_inputs(op: _core.Op) -> tuple[str, ...]:
+    return _ADDED_INPUTS.get(op.name, ())
+
+
+def in_call_order(op: _core.Op, names: Iterable[str]) -> list[str]:
+    """The `names` of inputs and then attributes, in the order of a call's positional arguments."""
+    return sorted(names, key=added_inputs(op).__contains__)
+
+
 def signature_of(op: _core.Op, operand: str) -> Signature:
     """For the function on `operand`s: "NDArray" or "Symbol". The annotations are text.
 
@@ -61,6 +75,8 @@ def signature_of(op: _core.Op, operand: str) -> Signature:
         parameters.append(Parameter(name, kind, default=default, annotation=f"{annotation} | None"))
 
     for port in op.inputs:
+        if port.name in added_inputs(op):
+            continue
         if not port.is_list:
             add(port.name, operand)
         elif kind != Parameter.KEYWORD_ONLY:
@@ -71,6 +87,8 @@ def signature_of(op: _core.Op, operand: str) -> Signature:
             add("ctx", "Context")
         else:
             add(attribute.parameter, _annotation(attribute), attribute.default)
+    for name in added_inputs(op):
+        add(name, operand)
     for name, (annotation, _) in EXTRAS[operand].items():
         add(name, annotation)
     if kind == Parameter.KEYWORD_ONLY:  # The members of a list may be given by name.

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _core
-from ._describe import EXTRAS, docstring_of, names_in_namespace, signature_of
+from ._describe import EXTRAS, docstring_of, in_call_order, names_in_namespace, signature_of
 from ._dtype import dtype_name
 from .base import MXNetError
 
@@ -36,16 +36,15 @@ class Operator:
         self._attrs = {a.name: a for a in self.op.attrs if a.name != self.op.list_length_attr}
         self._takes_none = {a.name for a in self._attrs.values() if "None" in a.summary}
         self._keywords = {f"{a}_": a for a in self._attrs if keyword.iskeyword(a)}
-        self.most_positional = (
-            math.inf if self.takes_list else len(self.input_names) + len(self._attrs)
-        )
+        self._positional = in_call_order(self.op, [*self.input_names, *self._attrs])
+        self.most_positional = math.inf if self.takes_list else len(self._positional)
 
     def name_extras(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], operand: str
     ) -> tuple[Any, ...]:
         """Moves the arguments past `most_positional`, such as `out`, to `kwargs`."""
-        names = [*self.input_names, *self._attrs, *EXTRAS[operand]]
-        own = len(self.input_names) + len(self._attrs)
+        names = [*self._positional, *EXTRAS[operand]]
+        own = len(self._positional)
         kwargs |= self._name_positional(names, args, own, kwargs)
         return args[:own]
 
@@ -64,9 +63,7 @@ class Operator:
             while leading < len(args) and isinstance(args[leading], kind):
                 leading += 1
             if leading < len(args):
-                kwargs = self._name_positional(
-                    [*self.input_names, *self._attrs], args, leading, kwargs
-                )
+                kwargs = self._name_positional(self._positional, args, leading, kwargs)
                 args = args[:leading]
         named, attrs = {}, {}
         for key, value in kwargs.items():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core
+from ._describe import in_call_order
 from ._dtype import NUMPY_TYPES, dtype_name
 from .base import MXNetError
 from .context import Context
@@ -42,7 +43,8 @@ def get_operator_arguments(op_name: str) -> OperatorArguments:
     op = _core.describe_operator(op_name)
     types = {port.name: "NDArray-or-Symbol" + "[]" * port.is_list for port in op.inputs}
     types |= {attr.name: attr.summary for attr in op.attrs}
-    return OperatorArguments(len(types), list(types), list(types.values()))
+    names = in_call_order(op, types)
+    return OperatorArguments(len(names), names, [types[name] for name in names])
 
 
 class CustomOp:

@@ -43,7 +43,8 @@ class IdleStepFinder {
     if (op.name == "Dropout") return NeverDrops(step) ? step.inputs[0] : Graph::kNone;
     if (step.inputs.empty() || !purity_.IsPure(step)) return Graph::kNone;
     if (op.name == "transpose") return BeforeInverse(step);
-    if (op.name == "BlockGrad" && awaits_gradients_) return Graph::kNone;
+    const bool changes_gradient = op.name == "BlockGrad" || op.name == "clip_gradient";
+    if (changes_gradient && awaits_gradients_) return Graph::kNone;
 
     const ValueId x = step.inputs[0];
     const ValueId y = step.outputs[0];

@@ -87,6 +87,8 @@ void MergeRepeatedSteps(Graph& graph, bool awaits_gradients) {
       return {};
     }
     if (awaits_gradients && GradientProbe(*step.operation).IsLoss()) return {};
+    // Clipping two gradients differs from clipping their sum.
+    if (awaits_gradients && step.operation->op().name == "clip_gradient") return {};
     (*first)->Absorb(step);
     return (*first)->outputs;
   });

@@ -20,7 +20,7 @@ from support.peers import run_in_peer
 pytestmark = pytest.mark.peers
 
 ABSENT_OPERATORS = {
-    r"RNN|_rnn_param_concat|Sequence.*|(_contrib_)?(CTCLoss|ctc_loss)": "sequences",
+    r"RNN|_rnn_param_concat|(_contrib_)?(CTCLoss|ctc_loss)": "sequences",
     r"_(cond|foreach|while_loop)": "control flow",
     r"_sparse_.*|cast_storage|_square_sum|_scatter_(elemwise_div|minus_scalar|plus_scalar)"
     r"|_contrib_(SparseEmbedding|getnnz|edge_id|dgl_.*|group_adagrad_update)": "sparse arrays",
@@ -148,7 +148,8 @@ def test_operators_take_mxnets_arguments(mxnet, shared_operators):
     """Plait's own attributes may follow, and one that MXNet requires may have a default."""
     differences = {}
     for name in shared_operators:
-        ours = arguments(*mx.operator.get_operator_arguments(name)[1:])
+        _, names, types = mx.operator.get_operator_arguments(name)
+        ours = sorted(arguments(names, types), key=lambda pair: names.index(pair[0]))
         differences |= compare(name, arguments(*mxnet["operators"][name]), ours)
     assert_all_are_excused(differences, OTHER_ARGUMENTS)
 
