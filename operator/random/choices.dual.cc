@@ -1,9 +1,11 @@
 // Random choices among classes, and of an order.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "operator/primitives.h"
+#include "operator/random/alias_table.h"
 #include "operator/random/sample.h"
 #include "operator/random/scramble.h"
 
@@ -188,6 +190,76 @@ PLAIT_OP(_multinomial_grad, MultinomialParams)
       t.Tie(1, 0);
     })
     .Dual(PLAIT_BY_TYPE(kReals, out[0], MultinomialGrad));
+
+void AliasTableShape(Shapes& s) {
+  s.SetIn(0, {Shape::kUnknown});
+  PLAIT_CHECK(s.in(0)[0] != 0, "there must be at least one class");
+}
+
+PLAIT_OP(_alias_table, NoParams)
+    .Doc("The cells from which _sample_alias draws classes in proportion to their weights.")
+    .Input("weights", "A vector.")
+    .Output("thresholds", "The share of each cell that its own class has, as float64.")
+    .Output("alternatives", "The class that has the rest, as int32.")
+    .DTypes(kFloats)
+    .InferShape([](const NoParams&, Shapes& s) {
+      AliasTableShape(s);
+      s.TieAll();
+    })
+    .InferType([](const NoParams&, Types& t) {
+      t.SetOut(0, DType::kFloat64);
+      t.SetOut(1, DType::kInt32);
+    })
+    .OnHost([](const NoParams&, const KernelCall& k) {
+      const double* weights = Converted(k, k.in[0], DType::kFloat64).data<double>();
+      const AliasTable table({weights, weights + k.in[0].size()}, "the weights");
+      std::copy(table.thresholds.begin(), table.thresholds.end(), k.out[0].data<double>());
+      std::copy(table.alternatives.begin(), table.alternatives.end(), k.out[1].data<int32_t>());
+    });
+
+struct AliasParams : dmlc::Parameter<AliasParams> {
+  Ints shape;
+  PLAIT_PARAMS(AliasParams) { DMLC_DECLARE_FIELD(shape).describe("The shape of the result."); }
+};
+
+struct AliasSampler {
+  using Source = Units<double>;
+
+  PLAIT_HOST_DEVICE int32_t operator()(double unit) const {
+    return static_cast<int32_t>(cells(unit));
+  }
+
+  AliasCells cells;
+};
+
+struct SameForEachRow {
+  PLAIT_HOST_DEVICE AliasSampler operator()(int64_t) const { return sampler; }
+
+  AliasSampler sampler;
+};
+
+void SampleAlias(const AliasParams&, const KernelCall& k) {
+  const AliasCells cells{Converted(k, k.in[0], DType::kFloat64).data<double>(),
+                         Converted(k, k.in[1], DType::kInt32).data<int32_t>(), k.in[0].size()};
+  Sample(k, k.out[0].data<int32_t>(), {1, k.out[0].size()}, SameForEachRow{{cells}});
+}
+
+PLAIT_OP(_sample_alias, AliasParams)
+    .Doc("Draws classes, as int32, each in constant time.")
+    .Input("thresholds", "From _alias_table.")
+    .Input("alternatives", "From _alias_table.")
+    .Check([](const AliasParams& p) {
+      PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
+    })
+    .InferShape([](const AliasParams& p, Shapes& s) {
+      AliasTableShape(s);
+      s.SetIn(1, s.in(0));
+      s.SetOut(0, Shape(p.shape));
+    })
+    .InferType([](const AliasParams&, Types& t) { t.SetOut(0, DType::kInt32); })
+    .ZeroGradient()
+    .Random()
+    .Dual(SampleAlias);
 
 struct ZipfianParams : dmlc::Parameter<ZipfianParams> {
   int64_t range_max;

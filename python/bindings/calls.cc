@@ -36,6 +36,8 @@ class CallKey {
       // Nesting is rare, and may have no end.
       for (const py::handle x : items) IsSequence(x) ? AddText(x) : Add(x.ptr());
       return;
+    } else if (PyObject_CheckBuffer(value) != 0 && PySequence_Check(value) != 0) {
+      AddBytes(value);  // The text of a NumPy array is rounded, and may leave most of it out.
     }
     AddText(value);
   }
@@ -60,6 +62,13 @@ class CallKey {
     if (first == nullptr) throw py::error_already_set();
     Put(size);
     bytes_.append(first, first + size);
+  }
+  void AddBytes(PyObject* buffer) {
+    const auto copy = py::reinterpret_steal<py::bytes>(PyBytes_FromObject(buffer));
+    if (!copy) throw py::error_already_set();
+    const std::string_view bytes = copy;
+    Put(bytes.size());
+    bytes_.append(bytes.begin(), bytes.end());
   }
   std::string_view view() const { return {bytes_.data(), bytes_.size()}; }
 

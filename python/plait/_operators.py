@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._describe import EXTRAS, docstring_of, in_call_order, names_in_namespace, signature_of
 from ._dtype import dtype_name
@@ -74,7 +76,7 @@ class Operator:
             elif key in self.input_names or isinstance(value, kind):
                 named[key] = value
             else:
-                attrs[key] = _dtype_attr(value) if key == "dtype" else value
+                attrs[key] = _dtype_attr(value) if key == "dtype" else _listed(value)
         if self.takes_list:
             self._check_inputs(dict(enumerate(args)), kind)
         if named:
@@ -119,6 +121,12 @@ def _dtype_attr(value: Any) -> Any:
         return None if value is None else dtype_name(value)
     except MXNetError:
         return value
+
+
+def _listed(value: Any) -> Any:
+    """The numbers of a NumPy vector or of an `AliasSampler`. Anything else stays as it is."""
+    value = getattr(value, "_weights", value)
+    return value.tolist() if isinstance(value, np.ndarray) and value.ndim == 1 else value
 
 
 operator_named = functools.cache(Operator)

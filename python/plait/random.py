@@ -3,6 +3,7 @@
 import operator
 
 from . import _core
+from ._alias_sampler import AliasSampler
 from .context import Context
 from .ndarray.random import (
     exponential,
@@ -19,6 +20,7 @@ from .ndarray.random import (
 )
 
 __all__ = [
+    "AliasSampler",
     "exponential",
     "gamma",
     "generalized_negative_binomial",

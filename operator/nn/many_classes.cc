@@ -1,0 +1,439 @@
+// Output layers for very many classes, of which each sample meets a few.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "operator/delegate.h"
+#include "operator/elementwise/formula.h"
+#include "operator/nn/chosen_rows.h"
+#include "operator/random/alias_table.h"
+#include "operator/random/draws.h"
+#include "operator/reals.h"
+#include "operator/registry.h"
+
+namespace plait::op {
+namespace {
+
+constexpr int64_t kMostClasses = std::numeric_limits<int32_t>::max();
+constexpr int64_t kPadding = -1;
+
+// Each operator here has the inputs data, ids of some kind, weight and perhaps bias.
+
+void TableShapes(Shapes& s, bool no_bias, int64_t length) {
+  s.SetIn(2, {length, MatrixInput(s, 0)[1]});
+  s.SetIn(0, {Shape::kUnknown, s.in(2)[1]});
+  if (!no_bias) s.SetIn(3, {s.in(2)[0]});
+}
+
+template <typename Params>
+void TableTypes(const Params& p, Types& t) {
+  t.Tie(0, 0);
+  t.Tie(2, 0);
+  if (!p.no_bias) t.Tie(3, 0);
+  t.Tie(0, 0);
+}
+
+template <typename Params>
+bool HasBias(const Params& p) {
+  return !p.no_bias;
+}
+
+/// The inputs' gradients, from that of the scores against the rows `ids`.
+Exprs ScoresGrad(Backward& b, bool no_bias, Expr grad, Expr ids) {
+  return {Call("_mix_rows", {grad, ids, b.x(2)}), Expr(),
+          Call("_sum_rows", {OuterProducts(grad, b.x(0)), ids, b.x(2)}),
+          no_bias ? Expr() : Call("_sum_rows", {grad, ids, b.x(3)})};
+}
+
+struct SelectiveParams : dmlc::Parameter<SelectiveParams>, SelectiveFields {
+  std::optional<int64_t> num_hidden;
+  PLAIT_PARAMS(SelectiveParams) {
+    DMLC_DECLARE_FIELD(no_bias).set_default(false).describe("Leaves out the bias.");
+    DMLC_DECLARE_FIELD(pad_value).set_default(0).describe("The result where a column is -1.");
+    DMLC_DECLARE_FIELD(num_hidden)
+        .set_default(std::nullopt)
+        .describe("The number of classes, from which a symbol infers the weight's shape.");
+  }
+};
+
+PLAIT_OP(selective_fully_connected, SelectiveParams)
+    .Doc(
+        "Some columns of a dense layer for each sample, at a cost that does not depend on the "
+        "number of classes: with c = columns[i, j], item [i, j] is data[i] . weight[c] + bias[c].")
+    .Input("data", "Of shape (batch, features).")
+    .Input("columns", "Classes, of shape (batch, K). A -1 is padding, and passes no gradient.")
+    .Input("weight", "Of shape (classes, features).")
+    .OptionalInput("bias", "Of shape (classes,).", HasBias<SelectiveParams>)
+    .Check([](const SelectiveParams& p) {
+      PLAIT_CHECK(p.num_hidden.value_or(1) > 0, "num_hidden must be positive, got ", *p.num_hidden);
+    })
+    .DTypes(kFloats)
+    .InferShape([](const SelectiveParams& p, Shapes& s) {
+      TableShapes(s, p.no_bias, p.num_hidden.value_or(Shape::kUnknown));
+      s.SetIn(1, {s.in(0)[0], Shape::kUnknown});
+      s.Tie(1, 0);
+    })
+    .InferType(TableTypes<SelectiveParams>)
+    .Gradient([](const SelectiveParams& p, Backward& b) {
+      return ScoresGrad(b, p.no_bias, b.dy(), b.x(1));
+    })
+    .ReadsOnHost()
+    .Cpu(ScoreRowsCpu, kTakesHalves);
+
+PLAIT_OP(_mix_rows, NoParams)
+    .Doc("For each sample, a weighted sum of some rows of a table.")
+    .Input("shares", "The weights, of shape (batch, K).")
+    .Input("ids", "The rows, of the same shape. One that the table lacks is skipped.")
+    .Input("table", "A matrix.")
+    .DTypes(kFloats)
+    .InferShape([](const NoParams&, Shapes& s) {
+      s.SetIn(1, MatrixInput(s, 0));
+      s.SetOut(0, {s.in(1)[0], MatrixInput(s, 2)[1]});
+    })
+    .InferType([](const NoParams&, Types& t) {
+      t.Tie(0, 0);
+      t.Tie(2, 0);
+    })
+    .Gradient([](const NoParams&, Backward& b) -> Exprs {
+      return {Call("selective_fully_connected", {b.dy(), b.x(1), b.x(2)}, {{"no_bias", "True"}}),
+              Expr(), Call("_sum_rows", {OuterProducts(b.x(0), b.dy()), b.x(1), b.x(2)})};
+    })
+    .Cpu([](const NoParams&, const KernelCall& k) { MixRowsCpu(k); }, kTakesHalves);
+
+// Both losses add up the cross-entropies of a few questions for each sample. Their last two outputs
+// serve the gradient: the row of the weight that each question scores, and the loss's slope there.
+
+/// Questions whose logits come from the scores of some rows, as many for each sample.
+class Questions {
+ public:
+  /// Until it is set, a question is padding: it has a logit of -inf, rightly, and costs nothing.
+  explicit Questions(int64_t count)
+      : rows_(count, kPadding),
+        shifts_(count, -std::numeric_limits<double>::infinity()),
+        signs_(count, 1) {}
+
+  /// `shift` is added to the logit.
+  void Set(int64_t index, int64_t row, bool answer, double shift = 0) {
+    rows_[index] = row;
+    shifts_[index] = shift;
+    signs_[index] = answer ? -1 : 1;
+  }
+
+  /// Writes the loss and the last two outputs. With `squashes`, a logit is the logarithm of the
+  /// score's sigmoid, and else the score itself.
+  void Ask(const KernelCall& k, bool no_bias, bool squashes) const {
+    static const Formula& addition = Formula::Named("Addition");
+    static const Formula& subtraction = Formula::Named("Subtraction");
+    static const Formula& multiplication = Formula::Named("Multiplication");
+    static const Formula& negative = Formula::Named("Negative");
+    static const Formula& sigmoid = Formula::Named("Sigmoid");
+    static const Formula& softplus = Formula::Named("Softplus");
+
+    const Tensor& rows = k.out[k.out.size() - 2];
+    const DType dtype = WideType(k.in[0].dtype);
+    const auto sent = [&](const std::vector<double>& values) {
+      auto* copy = const_cast<double*>(OnDevice(k, values));
+      return Converted(k, {copy, rows.shape, DType::kFloat64}, dtype);
+    };
+    const Tensor shifts = sent(shifts_), signs = sent(signs_);
+    SendBytes(k, rows_.data(), rows.nbytes(), rows.address);
+
+    const Tensor margins = k.Scratch(rows.shape, dtype);
+    SmallVector<Tensor, 4> inputs = {k.in[0], rows, k.in[2]};
+    if (!no_bias) inputs.push_back(k.in[3]);
+    Delegate(k, "selective_fully_connected", {{"no_bias", FormatAttr(no_bias)}}, inputs, {margins});
+
+    // A margin is positive on the side of the wrong answer. `gains` is its slope by the score.
+    Tensor gains = signs;
+    if (squashes) {
+      gains = k.Scratch(rows.shape, dtype);
+      negative.Map(k, margins, margins);
+      sigmoid.Map(k, margins, gains);
+      multiplication.Map(k, gains, signs, gains);
+      softplus.Map(k, margins, margins);
+    }
+    (squashes ? subtraction : addition).Map(k, shifts, margins, margins);
+    multiplication.Map(k, margins, signs, margins);
+
+    const Tensor slopes = k.Scratch(rows.shape, dtype);
+    sigmoid.Map(k, margins, slopes);
+    multiplication.Map(k, slopes, gains, slopes);
+    Store(k, slopes, k.out[k.out.size() - 1]);
+
+    const Tensor losses = k.Scratch({rows.shape[0], 1}, dtype);
+    softplus.Map(k, margins, margins);
+    Reduce(k, Reduction::kSum, margins, losses);
+    Store(k, losses, k.out[0]);
+  }
+
+ private:
+  std::vector<int64_t> rows_;
+  std::vector<double> shifts_;
+  std::vector<double> signs_;
+};
+
+void QuestionShapes(Shapes& s, int64_t each) {
+  s.SetOut(0, {s.in(0)[0]});
+  for (const int back : {1, 2}) s.SetOut(s.num_outputs() - back, {s.in(0)[0], each});
+}
+
+template <typename Params>
+void QuestionTypes(const Params& p, Types& t) {
+  TableTypes(p, t);
+  t.SetOut(t.num_outputs() - 2, DType::kInt64);
+  t.Tie(0, t.num_outputs() - 1);
+}
+
+template <int kRows, typename Params>
+Exprs QuestionsGrad(const Params& p, Backward& b) {
+  return ScoresGrad(b, p.no_bias, Call("_scale_slopes", {b.dy(), b.y(kRows + 1)}), b.y(kRows));
+}
+
+// It has no gradient, so a second derivative is an error, rather than one with constant slopes.
+PLAIT_OP(_scale_slopes, NoParams)
+    .Doc("The gradient of the scores behind nce_loss or hierarchical_sigmoid_loss.")
+    .Input("grad", "The gradient of the loss.")
+    .Input("slopes", "Its last output.")
+    .DTypes(kFloats)
+    .InferShape([](const NoParams&, Shapes& s) {
+      s.SetIn(0, {MatrixInput(s, 1)[0]});
+      s.Tie(1, 0);
+    })
+    .Portable(
+        [](const NoParams&, const KernelCall& k) {
+          const Tensor column{k.in[0].address, {k.in[0].size(), 1}, k.in[0].dtype};
+          Formula::Named("Multiplication").Map(k, column, k.in[1], k.out[0]);
+        },
+        kTakesHalves);
+
+constexpr auto kRowsDoc = "The rows of the weight that each sample meets; -1 is none.";
+constexpr auto kSlopesDoc = "The derivative of the loss by the score of each.";
+
+struct TreeParams : dmlc::Parameter<TreeParams> {
+  int64_t num_classes;
+  bool no_bias;
+  PLAIT_PARAMS(TreeParams) {
+    DMLC_DECLARE_FIELD(num_classes).set_range(2, kMostClasses).describe("The number of classes.");
+    DMLC_DECLARE_FIELD(no_bias).set_default(false).describe("Leaves out the bias.");
+  }
+
+  /// The length of the longest path, which is that of the last class.
+  int64_t depth() const { return std::ilogb(static_cast<double>(2 * num_classes - 1)); }
+};
+
+void HierarchicalSigmoid(const TreeParams& p, const KernelCall& k) {
+  const std::vector<int64_t> labels = ReadIds(k, k.in[1], "label", 0, p.num_classes);
+  const int64_t depth = p.depth();
+  Questions questions(k.out[1].size());
+  for (int64_t sample = 0; sample < k.out[0].size(); ++sample) {
+    int64_t index = sample * depth;
+    for (int64_t node = labels[sample] + p.num_classes; node > 1; node /= 2) {
+      questions.Set(index++, node / 2 - 1, node % 2 == 1);
+    }
+  }
+  questions.Ask(k, p.no_bias, /*squashes=*/false);
+}
+
+PLAIT_OP(hierarchical_sigmoid_loss, TreeParams)
+    .Doc(
+        "For each sample, -log of the chance that a walk down a binary tree ends at its label. "
+        "Node "
+        "1 is the root, and class c is node c + num_classes. From node n, the walk goes to 2 n + 1 "
+        "with the chance sigmoid(data . weight[n - 1] + bias[n - 1]), and else to 2 n.")
+    .Input("data", "Of shape (batch, features).")
+    .Input("label", "Classes, of shape (batch,).")
+    .Input("weight", "Of shape (num_classes - 1, features).")
+    .OptionalInput("bias", "Of shape (num_classes - 1,).", HasBias<TreeParams>)
+    .Output("output", "The loss, of shape (batch,).")
+    .Output("rows", kRowsDoc)
+    .Output("slopes", kSlopesDoc)
+    .VisibleOutputs([](const TreeParams&) { return 1; })
+    .DTypes(kFloats)
+    .InferShape([](const TreeParams& p, Shapes& s) {
+      TableShapes(s, p.no_bias, p.num_classes - 1);
+      s.SetIn(1, {s.in(0)[0]});
+      QuestionShapes(s, p.depth());
+    })
+    .InferType(QuestionTypes<TreeParams>)
+    .Gradient(QuestionsGrad<1, TreeParams>)
+    .ReadsOnHost()
+    .Portable(HierarchicalSigmoid, kTakesHalves);
+
+/// An attribute that lists a weight for each class. Its table is built once, as it is parsed.
+struct NoiseDistribution {
+  friend bool ParseAttr(std::string_view text, NoiseDistribution& value) {
+    Reals weights;
+    if (!ParseAttr(text, weights)) return false;
+    try {
+      std::vector<double> all(weights.begin(), weights.end());
+      value.table = std::make_shared<AliasTable>(std::move(all), "noise_dist");
+    } catch (const Error& error) {
+      value.fault = error.what();
+    }
+    return true;
+  }
+  friend std::string FormatAttr(const NoiseDistribution& value) {
+    return value.table ? FormatAttr(Reals(value.table->chances.begin(), value.table->chances.end()))
+                       : "()";
+  }
+  friend std::string TypeName(TypeTag<NoiseDistribution>) {
+    return "tuple of float or AliasSampler";
+  }
+
+  std::shared_ptr<const AliasTable> table;
+  /// Why there is no table. A failure to parse would quote every weight instead.
+  std::string fault;
+};
+
+struct NceParams : dmlc::Parameter<NceParams> {
+  enum ScoreFunction { kSigmoid, kExp };
+
+  int64_t num_classes;
+  int64_t num_negatives;
+  std::optional<NoiseDistribution> noise_dist;
+  int score_fn;
+  bool no_bias;
+  bool use_given_negatives;
+  PLAIT_PARAMS(NceParams) {
+    DMLC_DECLARE_FIELD(num_classes).set_range(1, kMostClasses).describe("The number of classes.");
+    DMLC_DECLARE_FIELD(num_negatives)
+        .set_default(10)
+        .set_range(1, kMostClasses)
+        .describe("The number of classes that each sample draws.");
+    DMLC_DECLARE_FIELD(noise_dist)
+        .set_default(std::nullopt)
+        .describe(
+            "A weight for each class, in proportion to which it is drawn; by default, all are "
+            "equal. Its table is built once. A call on arrays must still read a list or a NumPy "
+            "array to recognise it, so pass a long one as an AliasSampler.");
+    DMLC_DECLARE_FIELD(score_fn)
+        .add_enum("sigmoid", kSigmoid)
+        .add_enum("exp", kExp)
+        .set_default(kSigmoid)
+        .describe("Makes a score positive.");
+    DMLC_DECLARE_FIELD(no_bias).set_default(false).describe("Leaves out the bias.");
+    DMLC_DECLARE_FIELD(use_given_negatives)
+        .set_default(false)
+        .describe("Takes the negatives as an input, and then neither draws nor returns them.");
+  }
+
+  /// How many times a sample is expected to draw a class.
+  double ExpectedDraws(int64_t id) const {
+    const double chance =
+        noise_dist ? noise_dist->table->chances[id] : 1 / static_cast<double>(num_classes);
+    return static_cast<double>(num_negatives) * chance;
+  }
+};
+
+void CheckNoise(const NceParams& p) {
+  if (!p.noise_dist) return;
+  const auto& [table, fault] = *p.noise_dist;
+  PLAIT_CHECK(table != nullptr, fault);
+  PLAIT_CHECK(table->size() == p.num_classes, "noise_dist must have a weight for each of the ",
+              p.num_classes, " classes, got ", table->size());
+}
+
+// On the host, whatever the device: the table is there, and is as long as the weight.
+std::vector<int64_t> DrawNegatives(const NceParams& p, const KernelCall& k, int64_t count) {
+  std::vector<int64_t> ids(count);
+  const auto classes = static_cast<double>(p.num_classes);
+  DrawUniform<double>(k.random, count, [&](int64_t first, int64_t size, const double* units) {
+    if (p.noise_dist) {
+      std::transform(units, units + size, &ids[first], p.noise_dist->table->cells());
+    } else {
+      for (int64_t i = 0; i < size; ++i) ids[first + i] = static_cast<int64_t>(units[i] * classes);
+    }
+  });
+  return ids;
+}
+
+void SendIds(const KernelCall& k, const std::vector<int64_t>& ids, const Tensor& to) {
+  Store(k, {const_cast<int64_t*>(OnDevice(k, ids)), to.shape, DType::kInt64}, to);
+}
+
+void NceShape(const NceParams& p, Shapes& s) {
+  TableShapes(s, p.no_bias, p.num_classes);
+  const int64_t samples = s.in(0)[0];
+  s.SetIn(1, {samples});
+  if (p.use_given_negatives) s.SetIn(s.num_inputs() - 1, {samples, p.num_negatives});
+  s.SetOut(1, {samples, p.num_negatives});
+  QuestionShapes(s, 1 + p.num_negatives);
+}
+
+void Nce(const NceParams& p, const KernelCall& k) {
+  const std::vector<int64_t> labels = ReadIds(k, k.in[1], "label", 0, p.num_classes);
+  const std::vector<int64_t> negatives =
+      p.use_given_negatives ? ReadIds(k, k.in[k.in.size() - 1], "negatives", 0, p.num_classes)
+                            : DrawNegatives(p, k, k.out[1].size());
+  SendIds(k, negatives, k.out[1]);
+
+  Questions questions(k.out[2].size());
+  const double even_shift = -std::log(p.ExpectedDraws(0));
+  int64_t index = 0;
+  const auto add = [&](int64_t id, bool is_true) {
+    questions.Set(index++, id, is_true, p.noise_dist ? -std::log(p.ExpectedDraws(id)) : even_shift);
+  };
+  for (int64_t sample = 0; sample < k.out[0].size(); ++sample) {
+    add(labels[sample], true);
+    for (int64_t i = 0; i < p.num_negatives; ++i) {
+      add(negatives[sample * p.num_negatives + i], false);
+    }
+  }
+  questions.Ask(k, p.no_bias, p.score_fn == NceParams::kSigmoid);
+}
+
+PLAIT_OP(nce_loss, NceParams)
+    .Doc(
+        "Noise-contrastive estimation: the loss of telling each sample's true class from classes "
+        "drawn at random, in inference too. For class c, let o be score_fn(data . weight[c] + "
+        "bias[c]), and q be num_negatives times its chance. A true class costs -log(o / (o + q)), "
+        "and a drawn one -log(q / (o + q)). Draws may repeat, and may hit a true class.")
+    .Input("data", "Of shape (batch, features).")
+    .Input("label", "Classes, of shape (batch,).")
+    .Input("weight", "Of shape (num_classes, features).")
+    .OptionalInput("bias", "Of shape (num_classes,).", HasBias<NceParams>)
+    .OptionalInput("negatives", "Classes, of shape (batch, num_negatives).",
+                   [](const NceParams& p) { return p.use_given_negatives; })
+    .Output("output", "The loss, of shape (batch,).")
+    .Output("drawn", "The classes that were drawn: int32, of shape (batch, num_negatives).")
+    .Output("rows", kRowsDoc)
+    .Output("slopes", kSlopesDoc)
+    .VisibleOutputs([](const NceParams& p) { return p.use_given_negatives ? 1 : 2; })
+    .Check(CheckNoise)
+    .DTypes(kFloats)
+    .InferShape(NceShape)
+    .InferType([](const NceParams& p, Types& t) {
+      QuestionTypes(p, t);
+      t.SetOut(1, DType::kInt32);
+    })
+    .Gradient(QuestionsGrad<2, NceParams>)
+    .Random([](const NceParams& p, bool) { return !p.use_given_negatives; })
+    .ReadsOnHost()
+    .Portable(Nce, kTakesHalves);
+
+PLAIT_OP(_nce_negatives, NceParams)
+    .Doc("The classes that nce_loss would draw, as int32. It takes the same attributes.")
+    .Input("like", "Has a row for each sample.", Port::kShapeOnly)
+    .Check(CheckNoise)
+    .OutputShape([](const NceParams& p, const Shape& like) {
+      PLAIT_CHECK(like.rank() > 0, "the input must have at least one axis");
+      return Shape{like[0], p.num_negatives};
+    })
+    .InferType([](const NceParams&, Types& t) { t.SetOut(0, DType::kInt32); })
+    .ZeroGradient()
+    .Random()
+    .ReadsOnHost()
+    .Portable(
+        [](const NceParams& p, const KernelCall& k) {
+          SendIds(k, DrawNegatives(p, k, k.out[0].size()), k.out[0]);
+        },
+        kTakesHalves);
+
+}  // namespace
+}  // namespace plait::op
