@@ -182,65 +182,129 @@ PLAIT_OP(_channel_pool_grad, ChannelPoolParams)
     .Dual(PLAIT_BY_TYPE(kReals, out[0], ChannelPoolGrad));
 
 struct LrnParams : dmlc::Parameter<LrnParams> {
+  enum Region { kAcrossChannels, kWithinChannel };
+
   Scalar alpha;
   Scalar beta;
   Scalar knorm;
   int64_t nsize;
   int64_t axis;
+  int region;
   PLAIT_PARAMS(LrnParams) {
     DMLC_DECLARE_FIELD(alpha).set_default(1e-4).describe("Multiplies the mean of the squares.");
     DMLC_DECLARE_FIELD(beta).set_default(0.75).describe("The exponent.");
     DMLC_DECLARE_FIELD(knorm).set_default(2).describe("Is added before the power is taken.");
-    DMLC_DECLARE_FIELD(nsize).set_range(1, kWidest).describe("The channels in a window; odd.");
+    DMLC_DECLARE_FIELD(nsize)
+        .set_range(1, kWidest)
+        .describe("The window's length. It starts nsize // 2 before the item that it is for.");
     DMLC_DECLARE_FIELD(axis).set_default(1).describe("The axis of the channels.");
+    DMLC_DECLARE_FIELD(region)
+        .add_enum("across_channels", kAcrossChannels)
+        .add_enum("within_channel", kWithinChannel)
+        .set_default(kAcrossChannels)
+        .describe("Whether a window is a run of channels, or an odd square in one of an image's.");
   }
 
-  double weight() const { return alpha.As<double>() / static_cast<double>(nsize); }
+  /// The axes that a window lies along.
+  Ints WindowAxes() const {
+    if (region == kAcrossChannels) return {axis};
+    const int channels = NormalizeAxis(axis, 4);
+    return {channels == 1 ? 2 : 1, channels == 3 ? 2 : 3};
+  }
+
+  double weight() const {
+    return alpha.As<double>() / std::pow(nsize, region == kAcrossChannels ? 1 : 2);
+  }
 };
 
+void CheckLrn(const LrnParams& p) {
+  if (p.region == LrnParams::kAcrossChannels) return;
+  PLAIT_CHECK(p.nsize % 2 == 1, "within a channel, nsize must be odd, got ", p.nsize);
+  PLAIT_CHECK(NormalizeAxis(p.axis, 4) != 0, "within a channel, axis cannot be that of the batch");
+}
+
+void LrnShape(const LrnParams& p, Shapes& s) {
+  s.TieAll();
+  if (!s.in(0).has_rank()) return;
+  PLAIT_CHECK(p.region == LrnParams::kAcrossChannels || s.in(0).rank() == 4,
+              "within a channel, the data must have 4 axes, got ", s.in(0).rank());
+  NormalizeAxis(p.axis, s.in(0).rank());
+}
+
 template <typename T>
-void Lrn(const LrnParams& p, const KernelCall& k) {
-  const AxisSplit shape = SplitAt(k.in[0].shape, p.axis);
-  const ChannelWindows<T> windows{k.in[0].data<T>(), shape, p.nsize, 1, p.nsize / 2};
+ChannelWindows<T> LrnWindows(const LrnParams& p, const Tensor& x, int64_t axis) {
+  return {x.data<T>(), SplitAt(x.shape, axis), p.nsize, 1, p.nsize / 2};
+}
+
+/// Divides the data by a power of the sum of `Term` over each of its windows.
+template <typename Term, typename T>
+void Normalize(const LrnParams& p, const KernelCall& k, ChannelWindows<T> windows) {
   const auto weight = static_cast<T>(p.weight());
   const T beta = p.beta.As<T>();
   const T knorm = p.knorm.As<T>();
+  const T* x = k.in[0].data<T>();
   T* y = k.out[0].data<T>();
   ForEachPlace(
-      k, shape,
-      PLAIT_BODY(int64_t outer, int64_t channel, int64_t inner) {
-        const T base = knorm + weight * windows.Sum(windows.At(outer, channel, inner), Squared());
+      k, windows.shape,
+      PLAIT_BODY(int64_t outer, int64_t along, int64_t inner) {
+        const T base = knorm + weight * windows.Sum(windows.At(outer, along, inner), Term());
         // Nearly every network has this exponent, and two roots cost far less than a power.
         const T root = Sqrt(base);
-        const int64_t at = Offset(shape, outer, channel, inner);
-        y[at] = windows.x[at] / (beta == T(0.75) ? root * Sqrt(root) : Pow(base, beta));
+        const int64_t at = Offset(windows.shape, outer, along, inner);
+        y[at] = x[at] / (beta == T(0.75) ? root * Sqrt(root) : Pow(base, beta));
       },
       p.nsize);
 }
 
-// A centred window is its own transpose.
+template <typename T>
+void Lrn(const LrnParams& p, const KernelCall& k) {
+  const Ints axes = p.WindowAxes();
+  const ChannelWindows<T> windows = LrnWindows<T>(p, k.in[0], axes[0]);
+  if (axes.size() == 1) return Normalize<Squared>(p, k, windows);
+
+  // A square's sum is the sum of those of its columns.
+  const Tensor columns = k.Scratch(k.in[0].shape, k.in[0].dtype);
+  T* sums = columns.data<T>();
+  ForEachPlace(
+      k, windows.shape,
+      PLAIT_BODY(int64_t outer, int64_t along, int64_t inner) {
+        sums[Offset(windows.shape, outer, along, inner)] =
+            windows.Sum(windows.At(outer, along, inner), Squared());
+      },
+      p.nsize);
+  Normalize<Plain>(p, k, LrnWindows<T>(p, columns, axes[1]));
+}
+
 Exprs LrnGrad(const LrnParams& p, Backward& b) {
-  const Attrs window = {{"nsize", FormatAttr(p.nsize)}, {"axis", FormatAttr(p.axis)}};
-  const auto pooled = [&](Expr x) { return Call("channel_pool", {x}, window); };
+  // A centred window is its own transpose. Of an even one, channel_pool makes one sum too many:
+  // all but the last are the forward pass's, and all but the first those of the transpose.
+  const auto pooled = [&](Expr x, bool transposed) {
+    for (const int64_t number : p.WindowAxes()) {
+      const std::string axis = FormatAttr(number);
+      x = Call("channel_pool", {x}, {{"nsize", FormatAttr(p.nsize)}, {"axis", axis}});
+      if (p.nsize % 2 == 1) continue;
+      x = Call(
+          "slice_axis", {x},
+          {{"axis", axis}, {"begin", transposed ? "1" : "0"}, {"end", transposed ? "None" : "-1"}});
+    }
+    return x;
+  };
   const auto beta = p.beta.As<double>();
-  const Expr base = pooled(Call("square", {b.x()})) * p.weight() + p.knorm.As<double>();
+  const Expr squares = pooled(Call("square", {b.x()}), /*transposed=*/false);
+  const Expr base = squares * p.weight() + p.knorm.As<double>();
   const Expr direct = b.dy() * Call("exp", {Call("log", {base}) * -beta});
-  return {direct - b.x() * pooled(b.dy() * b.y() / base) * (2 * beta * p.weight())};
+  const Expr through_base = pooled(b.dy() * b.y() / base, /*transposed=*/true);
+  return {direct - b.x() * through_base * (2 * beta * p.weight())};
 }
 
 PLAIT_OP(LRN, LrnParams)
     .Doc(
-        "Local response normalisation: data / (knorm + alpha s / nsize) ** beta, where s is the "
-        "sum of squares over the nsize nearest channels.")
+        "Local response normalisation: data / (knorm + alpha m) ** beta, where m is the mean of "
+        "the squares in a window around each item. What lies beyond the data counts as 0.")
     .Input("data", "Of shape (batch, channels, ...).")
-    .Check([](const LrnParams& p) {
-      PLAIT_CHECK(p.nsize % 2 == 1, "nsize must be odd, got ", p.nsize);
-    })
+    .Check(CheckLrn)
     .DTypes(kFloats)
-    .InferShape([](const LrnParams& p, Shapes& s) {
-      s.TieAll();
-      if (s.in(0).has_rank()) NormalizeAxis(p.axis, s.in(0).rank());
-    })
+    .InferShape(LrnShape)
     .Gradient(LrnGrad)
     .ChannelsLast(MoveChannels<LrnParams>)
     .Dual(PLAIT_BY_TYPE(kReals, out[0], Lrn));

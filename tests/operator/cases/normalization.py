@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import ndimage
 
 from support.operator_cases import Case, Distinct
 
@@ -123,11 +124,15 @@ def lrn(shape, **attrs):
     size, axis = attrs["nsize"], attrs.get("axis", 1)
 
     def reference(x):
-        squares = np.stack([w.sum(0) for w in channel_windows(x * x, size, axis=axis)], axis)
-        base = attrs.get("knorm", 2) + attrs.get("alpha", 1e-4) / size * squares
+        window = np.ones(x.ndim, int)
+        if "region" in attrs:
+            window[1:] = size
+        window[axis] = 1 if "region" in attrs else size
+        means = ndimage.uniform_filter(x * x, window, mode="constant")
+        base = attrs.get("knorm", 2) + attrs.get("alpha", 1e-4) * means
         return x / base ** attrs.get("beta", 0.75)
 
-    unlike = "Plait's own" if "axis" in attrs else ""
+    unlike = "Plait's own" if attrs.keys() & {"axis", "region"} or size % 2 == 0 else ""
     return Case("LRN", [shape], reference, attrs, train=True, unlike_mxnet=unlike)
 
 
@@ -169,6 +174,11 @@ CASES = [
     lrn(IMAGES, nsize=9, alpha=2),
     lrn(IMAGES, nsize=3, alpha=2, axis=-1),
     lrn((2, 9, 31, 30), nsize=5, alpha=1),
+    lrn(IMAGES, nsize=4, alpha=2),
+    lrn((3, 1, 2), nsize=2, alpha=2),
+    lrn(IMAGES, nsize=3, alpha=2, region="within_channel"),
+    lrn(IMAGES, nsize=7, alpha=9, beta=1.3, axis=-1, region="within_channel"),
+    lrn((2, 9, 31, 30), nsize=5, alpha=1, region="within_channel"),
 ]
 
 
