@@ -183,7 +183,7 @@ def test_a_second_derivative_of_a_loss_is_refused():
     with autograd.record():
         loss = nd.hierarchical_sigmoid_loss(x, labels, weight, bias, num_classes=4)
         (slope,) = autograd.grad(loss, x, create_graph=True)
-    with pytest.raises(mx.MXNetError, match="_scale_slopes.*no gradient"):
+    with pytest.raises(mx.MXNetError, match=r"_scale_slopes.*no gradient"):
         slope.backward()
 
 

@@ -200,3 +200,18 @@ struct SmoothL1 {
   }
 };
 PLAIT_FORMULA(SmoothL1);
+
+struct BinaryCrossEntropy {
+  static constexpr auto kDoc = "-b log(a) - (1 - b) log(1 - a), where a term of weight 0 is 0.";
+  static constexpr auto kTypes = kFloats;
+  template <typename T>
+  PLAIT_HOST_DEVICE static T Map(T a, T b) {
+    const T yes = Log(Select(b == T(0), T(1), a));
+    const T no = Log1p(Select(b == T(1), T(0), -a));
+    return (b - T(1)) * no - b * yes;
+  }
+  static Exprs Grad(Expr a, Expr b, Expr, Expr dy) {
+    return {dy * (a - b) / (a * (1 - a)), dy * (Call("log1p", {-a}) - Call("log", {a}))};
+  }
+};
+PLAIT_BINARY_OP(BinaryCrossEntropy, "_binary_cross_entropy");
