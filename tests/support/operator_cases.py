@@ -53,6 +53,20 @@ class Whole:
 
 
 @dataclass(frozen=True)
+class Given(Whole):
+    """Whole numbers that must fit the other inputs, so the row lists them."""
+
+    values: object = None
+
+    def draw(self, rng):
+        return np.asarray(self.values, np.int64)
+
+
+def given(values):
+    return Given(np.shape(values), 0, 0, values)
+
+
+@dataclass(frozen=True)
 class Case:
     """One call of one operator. The functions take the inputs as float64 or int64 arrays."""
 

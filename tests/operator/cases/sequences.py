@@ -2,31 +2,16 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from support.operator_cases import Case, Distinct, Whole
+from support.operator_cases import Case, Distinct, Whole, given
 
 Packed = partial(Case, empty=[], unlike_mxnet="Plait's own")
 
 RAGGED = (3, 0, 1, 5, 0)
 LARGE = (70, 1, 0, 55)
-
-
-@dataclass(frozen=True)
-class Given(Whole):
-    """Whole numbers that must fit the other inputs, so the row lists them."""
-
-    values: object = None
-
-    def draw(self, rng):
-        return np.asarray(self.values, np.int64)
-
-
-def given(values):
-    return Given(np.shape(values), 0, 0, values)
 
 
 def offsets_of(lengths):
