@@ -73,6 +73,8 @@ Shape JoinedShape(Span<const Shape> parts, int64_t dim) {
   return length_known ? WithExtent(joined, NormalizeAxis(dim, joined.rank()), length) : joined;
 }
 
+/// Up to `kMostOpen` parts of unknown length share equally what the others leave of the result.
+template <size_t kMostOpen>
 void ConcatShape(const ConcatParams& p, Shapes& s) {
   s.SetOut(0, JoinedShape(s.inputs(), p.dim));
   const Shape& y = s.out(0);
@@ -88,19 +90,32 @@ void ConcatShape(const ConcatParams& p, Shapes& s) {
       rest -= s.in(i)[axis];
     }
   }
-  if (open.size() != 1 || y[axis] == Shape::kUnknown) return;
+  if (open.empty() || open.size() > kMostOpen || y[axis] == Shape::kUnknown) return;
   PLAIT_CHECK(rest >= 0, "the arrays exceed the result's extent of ", y[axis], " on axis ", p.dim);
-  s.SetIn(static_cast<int>(open[0]), WithExtent(y, axis, rest));
+  const auto parts = static_cast<int64_t>(open.size());
+  PLAIT_CHECK(rest % parts == 0, parts, " arrays cannot share an extent of ", rest, " equally");
+  for (const int64_t i : open) s.SetIn(static_cast<int>(i), WithExtent(y, axis, rest / parts));
 }
+
+Exprs ConcatGrad(const ConcatParams&, Backward& b) { return ApplyGradient("_split_like", b); }
+
+void ConcatKernel(const ConcatParams& p, const KernelCall& k) { Join(k, p.dim); }
 
 PLAIT_OP(Concat, ConcatParams)
     .Alias("concat")
     .Doc("Joins arrays along an axis that they already have.")
     .InputList("data", "Arrays that agree on every other axis.")
     .ChannelsLast([](const ConcatParams& p, int rank) { return MoveAxisAttr("dim", p.dim, rank); })
-    .InferShape(ConcatShape)
-    .Gradient([](const ConcatParams&, Backward& b) { return ApplyGradient("_split_like", b); })
-    .Portable([](const ConcatParams& p, const KernelCall& k) { Join(k, p.dim); }, kTakesHalves);
+    .InferShape(ConcatShape<1>)
+    .Gradient(ConcatGrad)
+    .Portable(ConcatKernel, kTakesHalves);
+
+PLAIT_OP(_rnn_param_concat, ConcatParams)
+    .Doc("Concat for the parameters of RNN, which also infers the input weights of two directions.")
+    .InputList("data", "Arrays that agree on every other axis.")
+    .InferShape(ConcatShape<2>)
+    .Gradient(ConcatGrad)
+    .Portable(ConcatKernel, kTakesHalves);
 
 void SplitLikeShape(const ConcatParams& p, Shapes& s) {
   s.SetIn(0, JoinedShape({s.inputs().data() + 1, s.inputs().size() - 1}, p.dim));

@@ -29,7 +29,11 @@ BARE_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage
 
 # Inputs that Plait adds to MXNet's operators. They come after the attributes, which so keep their
 # positions. The arrays that lead a call still go to the inputs in order.
-_ADDED_INPUTS = {"CTCLoss": ("offsets", "label_offsets"), "SequenceLast": ("offsets",)}
+_ADDED_INPUTS = {
+    "CTCLoss": ("offsets", "label_offsets"),
+    "RNN": ("offsets", "peepholes"),
+    "SequenceLast": ("offsets",),
+}
 
 _TYPES = {
     "boolean": "bool | int",

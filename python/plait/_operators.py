@@ -85,6 +85,8 @@ class Operator:
             message = f"[{self.op.name}] takes no attributes, and ignores {', '.join(attrs)}"
             warnings.warn(message, stacklevel=4)
             attrs = {}
+        if self.op.name == "RNN" and _passes_packed_state(len(args), named, attrs):
+            attrs.setdefault("use_state", True)
         return list(args), named, attrs
 
     def _check_inputs(self, inputs: dict[Any, Any], kind: type) -> None:
@@ -113,6 +115,14 @@ class Operator:
         function.__doc__ = docstring_of(self.op, operand)
         function.__dict__["__signature__"] = signature_of(self.op, operand)
         return function
+
+
+def _passes_packed_state(by_position: int, named: dict[str, Any], attrs: dict[str, Any]) -> bool:
+    """Whether a call of `RNN` is packed, where states are optional, and has them."""
+    is_on = {key for key, value in attrs.items() if str(value).lower() in ("true", "1")}
+    has_peepholes = "peephole" in is_on and "peepholes" not in named
+    without_state = 2 if "offsets" in named else 3 + has_peepholes
+    return "packed" in is_on and ("state" in named or by_position > without_state)
 
 
 def _dtype_attr(value: Any) -> Any:

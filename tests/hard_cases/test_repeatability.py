@@ -27,6 +27,28 @@ def test_training_with_dropout_is_bit_identical_across_workers_and_engines():
     assert run_child(CONVNET, code, SEED=8) != serial
 
 
+def test_dropout_inside_a_recurrent_layer_follows_the_seed_and_draws_nothing_in_inference():
+    code = """
+        import hashlib
+        net = mx.sym.RNN(mx.sym.var("x"), mode="lstm", state_size=64, num_layers=3, p=0.3)
+        executor = net.simple_bind(mx.cpu(), x=(8, 24, 16))
+        for array in executor.arg_arrays:
+            array[:] = np.random.default_rng(0).uniform(-0.2, 0.2, array.shape)
+
+        def digest(seed, inference_passes):
+            mx.random.seed(seed)
+            for _ in range(inference_passes):
+                executor.forward(is_train=False)
+            executor.backward(executor.forward(is_train=True))
+            arrays = executor.outputs + executor.grad_arrays
+            return hashlib.sha256(b"".join(x.asnumpy().tobytes() for x in arrays)).hexdigest()
+
+        assert digest(7, 0) == digest(7, 2) != digest(8, 0)
+        print(digest(7, 0))
+    """
+    assert len({run_child(code, PLAIT_NUM_THREADS=threads) for threads in (1, 2, 8)}) == 1
+
+
 def test_seeding_again_replays_and_dropout_in_inference_draws_nothing():
     executor = mx.sym.Dropout(mx.sym.var("x")).bind(mx.cpu(), [nd.ones(1000)])
 

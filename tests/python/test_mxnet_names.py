@@ -20,7 +20,6 @@ from support.peers import run_in_peer
 pytestmark = pytest.mark.peers
 
 ABSENT_OPERATORS = {
-    r"RNN|_rnn_param_concat": "sequences",
     r"_(cond|foreach|while_loop)": "control flow",
     r"_sparse_.*|cast_storage|_square_sum|_scatter_(elemwise_div|minus_scalar|plus_scalar)"
     r"|_contrib_(SparseEmbedding|getnnz|edge_id|dgl_.*|group_adagrad_update)": "sparse arrays",

@@ -30,6 +30,7 @@ GRAPHS = {  # Input shapes and output shapes, from the folder's SOURCES.md.
         {"data": (1, 3, 480, 640)},
         [(1, channels, *size) for size in FACE_MAPS for channels in (1, 4)],
     ),
+    "lstm-ptb": ({"data": (60, 1), "softmax_label": (60, 1)}, [(60, 10000)]),
     "mkldnn-model1": ({"data": (1, 3, 300, 300)}, [(1, 1000)]),
 }
 
