@@ -7,14 +7,18 @@
 namespace plait {
 namespace {
 
-template <typename Items>
-std::ostream& PrintTuple(std::ostream& out, const Items& items) {
+std::ostream& PrintTuple(std::ostream& out, const std::vector<std::string>& items) {
   return out << '(' << StrJoin(items) << (items.size() == 1 ? ",)" : ")");
 }
 
 }  // namespace
 
-std::ostream& operator<<(std::ostream& out, const Ints& ints) { return PrintTuple(out, ints); }
+// The text is read back as an attribute, and a stream would group digits by the program's locale.
+std::ostream& operator<<(std::ostream& out, const Ints& ints) {
+  std::vector<std::string> items;
+  for (const int64_t item : ints) items.push_back(std::to_string(item));
+  return PrintTuple(out, items);
+}
 
 std::ostream& operator<<(std::ostream& out, const Shape& shape) {
   if (!shape.has_rank()) return out << '?';

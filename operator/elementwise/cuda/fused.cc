@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
+#include <locale>
 #include <sstream>
 
 #include "operator/broadcast.h"
@@ -44,6 +45,7 @@ BroadcastWalk WalkOf(const Tensor& x, const KernelCall& k) {
 // With the extents as constants, the compiler turns each division into a multiplication.
 std::string LoadOf(int input, const BroadcastWalk& walk) {
   std::ostringstream text;
+  text.imbue(std::locale::classic());  // The program's own may group digits.
   text << (walk.a_strides[0] == 0 ? "L::LoadOne" : "L::Load") << "(a.in[" << input << "], 0";
   int64_t inner = 1;
   for (size_t axis = 0; axis < walk.extents.size(); inner *= walk.extents[axis++]) {
@@ -59,7 +61,7 @@ template <typename T>
 std::string NumberOf(T number) {
   uint64_t bits = 0;
   std::memcpy(&bits, &number, sizeof(number));
-  return StrCat("L::Number(", bits, "ULL)");
+  return StrCat("L::Number(", std::to_string(bits), "ULL)");
 }
 
 template <typename Wide>
