@@ -19,23 +19,31 @@ Role RoleByName(std::string_view name) {
   for (const std::string_view word : {"weight", "bias", "gamma", "beta", "parameters"}) {
     if (last_word == word) return Role::kWeight;
   }
-  return last_word == "label" ? Role::kLabel : Role::kInput;
+  return name.find("label") != std::string_view::npos ? Role::kLabel : Role::kInput;
 }
 
 std::vector<Role> FindRoles(const Graph& graph) {
   std::vector<Role> by_use(graph.values.size(), Role::kInput);
-  for (const Graph::Step& step : graph.steps) {
-    for (int i = 0; i < step.operation->num_inputs(); ++i) {
-      Role& role = by_use[step.inputs[i]];
-      role = std::max(role, RoleByName(step.operation->input(i).name));
+  // Whether a value reaches an output by some way other than as a label.
+  std::vector<bool> is_read(graph.values.size());
+  for (const Graph::ValueId id : graph.outputs) is_read[id] = true;
+  for (auto step = graph.steps.rbegin(); step != graph.steps.rend(); ++step) {
+    const bool is_needed = std::any_of(step->outputs.begin(), step->outputs.end(),
+                                       [&](Graph::ValueId id) { return is_read[id]; });
+    for (int i = 0; i < step->operation->num_inputs(); ++i) {
+      const Graph::ValueId id = step->inputs[i];
+      const Role role = RoleByName(step->operation->input(i).name);
+      by_use[id] = std::max(by_use[id], role);
+      if (is_needed && role != Role::kLabel) is_read[id] = true;
     }
   }
   std::vector<Role> roles;
   roles.reserve(graph.variables.size());
   for (const Graph::Variable& variable : graph.variables) {
-    roles.push_back(variable.is_state
-                        ? Role::kWeight
-                        : std::max(by_use[variable.value], RoleByName(variable.name)));
+    const Role least = variable.is_state         ? Role::kWeight
+                       : is_read[variable.value] ? Role::kInput
+                                                 : Role::kLabel;
+    roles.push_back(std::max({least, by_use[variable.value], RoleByName(variable.name)}));
   }
   return roles;
 }

@@ -90,6 +90,26 @@ def test_an_unlisted_input_must_be_set_before_a_pass():
         assert_close(p.forward(state=draw(3)).output(), 2 * draw(3))
 
 
+def test_what_feeds_only_a_label_needs_no_value():
+    data, truth = mx.sym.Variable("data"), mx.sym.Variable("truth")
+    loss = mx.sym.LogisticRegressionOutput(data, mx.sym.BlockGrad(truth * 2))
+    with create(loss, {}, {"data": (2, 3)}) as p:
+        assert_close(p.forward(data=draw((2, 3))).output(), 1 / (1 + np.exp(-draw((2, 3)))))
+    with (
+        create(mx.sym.Group([loss, truth + data]), {}, {"data": (2, 3)}) as p,
+        pytest.raises(ApiError, match="no value for 'truth'"),
+    ):
+        p.forward(data=draw((2, 3)))
+
+
+@pytest.mark.parametrize("name", ["label1", "label_det", "gt_labels"])
+def test_the_label_of_a_loss_that_is_written_out_needs_no_value(name):
+    scores = mx.sym.Variable("data") * 2
+    loss = mx.sym.MakeLoss(mx.sym.square(scores - mx.sym.Variable(name)))
+    with create(mx.sym.Group([scores, loss]), {}, {"data": (3,)}) as p:
+        assert_close(p.forward(data=draw(3)).output(), 2 * draw(3))
+
+
 def test_inner_nodes_become_the_outputs_in_the_order_given(net):
     del net.arrays["arg:fc_weight"]  # It is not needed, so it is not missed.
     with net.create(*strings(["mean", "bn"]), variant="PartialOut") as p:
