@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/per_thread.h"
 #include "operator/params.h"
 
 namespace plait {
@@ -49,8 +50,8 @@ int PlaceInList(const std::vector<const Port*>& ports, int index) {
 
 /// dmlc-core lists an operator's attributes only with their descriptions, which take long to make.
 const std::vector<std::string>& AttrNames(const Op& op) {
-  thread_local std::unordered_map<const void*, std::vector<std::string>> known;
-  const auto [entry, is_new] = known.try_emplace(op.fields);
+  struct Known : std::unordered_map<const void*, std::vector<std::string>> {};
+  const auto [entry, is_new] = PerThread<Known>().try_emplace(op.fields);
   if (is_new) {
     for (const AttrInfo& attr : op.DescribeAttrs()) entry->second.push_back(attr.name);
   }

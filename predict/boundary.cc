@@ -5,18 +5,23 @@
 #include <new>
 #include <streambuf>
 
+#include "base/per_thread.h"
 #include "ndarray/invoke.h"
 #include "predict/c_predict_api.h"
 
 namespace plait::predict {
 namespace {
 
-thread_local std::string message;
 thread_local const char* last_error = "";
+
+struct Message {
+  ~Message() { last_error = ""; }
+  std::string text;
+};
 
 void SetLastError(const char* function, const char* cause) noexcept {
   try {
-    last_error = (message = std::string(function) + ": " + cause).c_str();
+    last_error = (PerThread<Message>().text = std::string(function) + ": " + cause).c_str();
   } catch (const std::bad_alloc&) {
     last_error = "out of memory";
   }

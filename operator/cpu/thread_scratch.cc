@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/per_thread.h"
 
 namespace plait::op {
 namespace {
@@ -32,13 +33,16 @@ struct Frame {
   Memory overflow{nullptr, std::free};
 };
 
-thread_local Memory stack(nullptr, std::free);
-thread_local int64_t used = 0;
-thread_local std::vector<Frame> frames;
+struct Scratch {
+  Memory stack{nullptr, std::free};
+  int64_t used = 0;
+  std::vector<Frame> frames;
+};
 
 }  // namespace
 
 void* PushThreadScratch(int64_t bytes) {
+  auto& [stack, used, frames] = PerThread<Scratch>();
   bytes = RoundUp(bytes, kLine);
   if (used + bytes > kStackBytes) {
     return frames.emplace_back(Frame{0, Allocate(bytes, kLine)}).overflow.get();
@@ -53,6 +57,7 @@ void* PushThreadScratch(int64_t bytes) {
 }
 
 void PopThreadScratch() {
+  auto& [stack, used, frames] = PerThread<Scratch>();
   used -= frames.back().bytes;
   frames.pop_back();
 }

@@ -40,15 +40,19 @@ def create(symbol, arrays, shapes, *more, **options):
 class Net:
     """Convolution, BatchNorm, relu, a global mean, a dense layer and softmax, for any size."""
 
-    def __init__(self):
+    def __init__(self, channels=16):
         x = mx.sym.Variable("data")
-        x = mx.sym.Convolution(x, kernel=(3, 3), num_filter=16, no_bias=True, name="conv")
+        x = mx.sym.Convolution(x, kernel=(3, 3), num_filter=channels, no_bias=True, name="conv")
         x = mx.sym.relu(mx.sym.BatchNorm(x, fix_gamma=False, name="bn"), name="relu")
         x = mx.sym.FullyConnected(mx.sym.mean(x, axis=(2, 3), name="mean"), num_hidden=5, name="fc")
         self.symbol = mx.sym.SoftmaxOutput(x, name="softmax")
-        shapes = {"arg:conv_weight": (16, 16, 3, 3), "arg:fc_weight": (5, 16), "arg:fc_bias": (5,)}
+        shapes = {
+            "arg:conv_weight": (channels, 16, 3, 3),
+            "arg:fc_weight": (5, channels),
+            "arg:fc_bias": (5,),
+        }
         for name in ("arg:bn_gamma", "arg:bn_beta", "aux:bn_moving_mean", "aux:bn_moving_var"):
-            shapes[name] = (16,)
+            shapes[name] = (channels,)
         self.arrays = {
             name: draw(shape, seed) / 2 for seed, (name, shape) in enumerate(shapes.items())
         }
