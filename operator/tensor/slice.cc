@@ -61,9 +61,12 @@ struct Ranges {
 
   int rank() const { return static_cast<int>(begin.items.size()); }
 
+  // A bare "None" is read as one item, but stands for every axis.
+  bool has_steps() const { return step.items.size() > 1 || (!step.items.empty() && step.items[0]); }
+
   void Check() const {
-    const size_t steps = step.items.size();
-    PLAIT_CHECK(end.items.size() == begin.items.size() && (steps == 0 || steps == end.items.size()),
+    const size_t count = begin.items.size();
+    PLAIT_CHECK(end.items.size() == count && (!has_steps() || step.items.size() == count),
                 "begin, end and step must be equally long, got ", FormatAttr(begin), ", ",
                 FormatAttr(end), " and ", FormatAttr(step));
     PLAIT_CHECK(std::count(step.items.begin(), step.items.end(), 0) == 0, "no step may be 0, got ",
@@ -71,7 +74,7 @@ struct Ranges {
   }
 
   Range On(int axis, int64_t extent) const {
-    const int64_t by = step.items.empty() ? 1 : step.items[axis].value_or(1);
+    const int64_t by = has_steps() ? step.items[axis].value_or(1) : 1;
     const int64_t low = by > 0 ? 0 : -1;
     const int64_t high = low + extent;
     const auto place = [&](std::optional<int64_t> i, int64_t otherwise) {

@@ -218,6 +218,7 @@ SPELLINGS = [  # Operator, other attributes, key, texts that mean the same, the 
         ["(None, 2, None)", "(2L,2L,None)"],
         (2, 1, 6, 6),
     ),
+    ("slice", {"begin": "(0, 1)", "end": "(1, 3)"}, "step", ["None", "[]", "(1, 1)"], (1, 2, 6, 6)),
     ("_contrib_MultiBoxPrior", {}, "sizes", ["(0.1,0.141)", "[1, 2e-1]"], (1, 72, 4)),
     ("LeakyReLU", {}, "slope", ["0", "0.9", "2e-05", "-inf"], (2, 3, 6, 6)),
     ("_mul_scalar", {"is_int": "True"}, "scalar", ["2", "2.0", "-inf", "1e+30"], (2, 3, 6, 6)),
