@@ -45,6 +45,8 @@ def read_params(path: FilePath, symbol: Symbol | None = None) -> tuple[Params, P
     params: dict[str, Params] = {"arg": {}, "aux": {}}
     unmarked = {}
     for key, array in arrays.items():
+        if array is None:  # The record stands for no array.
+            continue
         kind, colon, name = key.partition(":")
         if colon and kind in params:
             params[kind][name] = array

@@ -2,10 +2,12 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import plait as mx
 from plait import sym
+from support.files import array_file, graph, header, node, record
 
 CONV_PARAMETERS, FC_PARAMETERS = 4 * 3 * 3 * 3 + 4, 5 * 4 * 6 * 6 + 5
 PARAMETERS = CONV_PARAMETERS + 2 * 4 + FC_PARAMETERS
@@ -58,6 +60,14 @@ def test_weights_alone(plait):
     assert [(x["name"], x["shape"]) for x in report["arrays"]] == [("a", [2, 3]), ("b.c", [4])]
     assert "2 arrays, 10 items, 28 bytes" in plait.text("inspect w.params")
     assert "no -symbol.json beside w.params" in plait.error("bench w.params")
+
+
+def test_a_record_of_no_array_is_no_weight(plait):
+    sym.FullyConnected(sym.var("x"), num_hidden=1, name="fc").save("g.json")
+    records = record("V2", np.float32([[1, 2]]), 0), header("V2", ())
+    Path("w.params").write_bytes(array_file(*records, names=[b"arg:fc_weight", b"arg:fc_bias"]))
+    assert [x["name"] for x in plait.json("inspect w.params")["arrays"]] == ["fc_weight"]
+    assert plait.json("inspect g.json w.params")["missing_weights"] == ["fc_bias"]
 
 
 def test_missing_and_unused_weights(plait, net):
@@ -114,6 +124,14 @@ def test_unsupported_operators_leave_the_rest_on_show(plait):
     assert "at least 30" in text
     assert "--shape" not in text
     assert "Odder" in plait.error("bench g.json --shape 2,4")
+
+
+def test_beside_unsupported_operators_nodes_may_be_unordered_or_unneeded(plait):
+    nodes = node("relu", "c", 2), node("null", "a"), node("Moon", "b", 1), node("Sun", "d", 0)
+    Path("g.json").write_text(graph(*nodes, heads=[[0, 0]]))
+    report = plait.json("inspect g.json")
+    assert report["unsupported_operators"] == {"Moon": 1}
+    assert column(report, "inputs") == [["a"], ["b"]]
 
 
 def test_control_characters_are_spelt_out(plait):

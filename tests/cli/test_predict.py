@@ -191,6 +191,16 @@ def test_mistakes_get_one_line(arguments, message, plait, net, pixels):
     assert message in plait.error(f"predict net {arguments}")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_name_with_its_prefix_wins(order, plait):
+    (sym.var("data") * sym.var("w")).save("g.json")
+    arrays = [("arg:w", mx.nd.array([2, 3])), ("w", mx.nd.array([9, 9]))]
+    mx.nd.save("g.params", dict(arrays[::order]))
+    np.save("x.npy", [5, 7])
+    plait.text("predict g.json x.npy -o y.npy")
+    assert np.load("y.npy").tolist() == [10, 21]
+
+
 def test_missing_weights_are_named(plait, net, pixels):
     arrays = mx.nd.load("net-0000.params")
     del arrays["arg:fc_bias"]

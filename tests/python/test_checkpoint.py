@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import plait as mx
+from support.files import array_file, header
 
 X = np.random.default_rng(0).normal(size=(10, 4))
 Y = np.arange(10) % 3
@@ -63,6 +64,11 @@ def test_unmarked_names_are_sorted_by_the_graph_or_else_by_their_endings(tmp_pat
     assert {k: v.asscalar() for k, v in weights.items()} == {"bn_gamma": 1, "bn_beta": 2}
     assert set(states) == {"mu", "bn_moving_var"}
     assert set(mx.model.load_params(tmp_path / "net", 0)[1]) == {"bn_moving_var"}
+
+
+def test_a_record_of_no_array_is_no_weight(tmp_path):
+    (tmp_path / "net-0000.params").write_bytes(array_file(header("V2", ()), names=[b"arg:w"]))
+    assert mx.model.load_params(tmp_path / "net", 0) == ({}, {})
 
 
 def test_a_list_of_arrays_is_refused_by_name(tmp_path):

@@ -19,8 +19,14 @@ def read_weights(path: str) -> dict[str, NDArray]:
     """By name, without "arg:" or "aux:". Arrays that have no names are numbered."""
     arrays = nd.load(path)
     if isinstance(arrays, list):
-        return {f"[{number}]": array for number, array in enumerate(arrays)}
-    return {name.removeprefix("arg:").removeprefix("aux:"): a for name, a in arrays.items()}
+        arrays = {f"[{number}]": array for number, array in enumerate(arrays)}
+    weights: dict[str, NDArray] = {}
+    for key, array in arrays.items():
+        name = key.removeprefix("arg:").removeprefix("aux:")
+        # A record may stand for no array. A name with a prefix wins over the same without.
+        if array is not None and (name != key or name not in weights):
+            weights[name] = array
+    return weights
 
 
 class Model:

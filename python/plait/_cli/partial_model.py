@@ -39,8 +39,9 @@ class PartialModel(Model):
         return Counter(sorted(gap.op for gap in self._gaps))
 
     def _cut_out_unsupported(self, graph: dict[str, Any]) -> None:
+        needed = _needed_nodes(graph)
         used_outputs: defaultdict[int, set[int]] = defaultdict(lambda: {0})
-        for entries in [graph["heads"], *(node["inputs"] for node in graph["nodes"])]:
+        for entries in [graph["heads"], *(node["inputs"] for node in needed.values())]:
             for number, output, *_ in entries:
                 used_outputs[number].add(output)
 
@@ -48,7 +49,7 @@ class PartialModel(Model):
         nodes: list[dict[str, Any]] = []
         heads: list[list[int]] = []
         places: dict[tuple[int, int], list[int]] = {}
-        for number, node in enumerate(graph["nodes"]):
+        for number, node in needed.items():
             inputs = [places[source, output] for source, output, *_ in node["inputs"]]
             if node["op"] in supported:
                 places |= {(number, k): [len(nodes), k] for k in used_outputs[number]}
@@ -84,6 +85,20 @@ class PartialModel(Model):
                 value.node, value.name, value.dtype = node, f"{node.name}_output{index or ''}", None
         network.outputs = heads[self._added_heads :]
         return network
+
+
+def _needed_nodes(graph: Mapping[str, Any]) -> dict[int, dict[str, Any]]:
+    """By number, each after those that it needs. The graph is known to have no cycle."""
+    needed: dict[int, dict[str, Any]] = {}
+    pending = [number for number, *_ in reversed(graph["heads"])]
+    while pending:
+        node = graph["nodes"][pending[-1]]
+        earlier = [number for number, *_ in node["inputs"]] + node.get("control_deps", [])
+        if unmet := [number for number in earlier if number not in needed]:
+            pending += reversed(unmet)
+        else:
+            needed[pending.pop()] = node
+    return needed
 
 
 def _operator(node: Mapping[str, Any]) -> str:
