@@ -268,8 +268,14 @@ def test_a_thousand_cycles_of_create_reshape_and_free_leave_memory_flat(request)
                     second.forward(data=draw(shape)).output()
                 with lasting.reshape({"data": shape}) as other:
                     other.forward().output()
-                sizes.append(status_bytes("RssAnon"))
-        print(sizes[-1] - sizes[199])
+                if cycle % 200 == 199:
+                    mx.nd.waitall()
+                    sizes.append((status_bytes("RssAnon"), mx.storage.memory_stats().live))
+        resident, live = np.diff(sizes, axis=0).T
+        # A thread takes 2 MB of scratch when it first gets work, which may be at any cycle.
+        print(int(np.median(resident)), live.sum())
     """
     paths = ":".join(map(str, request.config.getini("pythonpath")))
-    assert int(run_child(cycles, PYTHONPATH=paths)) < 500_000
+    resident, live = map(int, run_child(cycles, PYTHONPATH=paths, OMP_NUM_THREADS="2").split())
+    assert resident < 100_000
+    assert live == 0
