@@ -26,6 +26,10 @@ def run(tmp_path):
     return run_script
 
 
+def test_a_check_of_the_version_sees_the_api_that_plait_has(run):
+    assert run("import mxnet; print(mxnet.__version__)") == (0, "1.9.1\n", "")
+
+
 def test_imports_give_plaits_own_modules(run):
     code = """
         import importlib.util, sys

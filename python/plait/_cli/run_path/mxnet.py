@@ -46,5 +46,6 @@ class _Aliases:
         sys.modules[placeholder.__name__] = real
 
 
+plait.__version__ = "1.9.1"  # Programs check it against the MXNet that they need.
 sys.meta_path.insert(0, _Aliases())
 sys.modules[__name__] = plait
