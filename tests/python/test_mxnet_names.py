@@ -66,7 +66,7 @@ ABSENT_NAMES = {
     r"sym\.Symbol\.(get_backend_symbol|optimize_for)|executor\.Executor\.get_optimized_symbol": (
         "bind optimises, and Executor.plan shows the result"
     ),
-    r"sym\.Symbol\.gradient": "it only raises in MXNet",
+    r"sym\.Symbol\.gradient|rnn\.rnn_unroll": "it only raises in MXNet",
     r"nd\.(get_indexing_dispatch_code|get_oshape_of_gather_nd_op|indexing_key_expand_.*)": (
         "helpers of MXNet's subscripts"
     ),
@@ -85,6 +85,7 @@ ABSENT_NAMES = {
 OTHER_SIGNATURES = {
     r"(nd\.NDArray|executor\.Executor):handle": "functions make these, from no C handle",
     r"nd\.NDArray\.broadcast_to:shape": "it passes on any arguments to the operator",
+    r"rnn\.Conv\w+Cell:prefix": "None stands for MXNet's prefix",
     r"sym\.Group:create_fn": "there is one class of symbol",
 }
 

@@ -11,7 +11,7 @@ MODULES = [
         for part in ("", ".op", ".contrib", ".image", ".linalg", ".random")
     ),
     *("nd.utils", "attribute", "autograd", "executor", "monitor", "name", "operator", "random"),
-    "test_utils",
+    *("rnn", "test_utils"),
 ]
 
 
@@ -62,6 +62,8 @@ def _text(default):
         return "required"
     if inspect.isclass(default):
         return default.__name__
+    if callable(default):
+        return "a function"
     if isinstance(default, numbers.Real):
         return repr(float(default))
     return "None" if repr(default) == "_Null" else repr(default)

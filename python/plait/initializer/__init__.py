@@ -4,12 +4,15 @@ from ._base import InitDesc, Initializer, create, register
 from ._by_name import Load, Mixed
 from ._constant import Bilinear, Constant, One, Zero
 from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
+from ._recurrent import FusedRNN, LSTMBias
 
 __all__ = [
     "Bilinear",
     "Constant",
+    "FusedRNN",
     "InitDesc",
     "Initializer",
+    "LSTMBias",
     "Load",
     "MSRAPrelu",
     "Mixed",

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._flat_weights import FlatWeights
 from .._registry import Class, Registry
 from ..ndarray import NDArray
 
@@ -102,11 +103,22 @@ class Initializer:
     _init_gamma = _init_one
 
     def _init_default(self, name: str, arr: NDArray) -> None:
-        raise ValueError(
-            f"cannot tell how to initialize {name!r}: end its name with weight, bias, gamma or"
-            " beta, or pass init= to its variable. If it is an input, list it in the module's"
-            " data_names or label_names"
-        )
+        attrs = getattr(name, "attrs", {})
+        # A module adds the attributes of the RNN that reads a flat vector.
+        if "state_size" in attrs and arr.ndim == 1:
+            for block, view in FlatWeights.of_node(attrs).views(name, arr).items():
+                fill = self._init_bias if block.endswith("bias") else self._init_weight
+                fill(InitDesc(f"{name}_{block}", global_init=self), view)
+        elif name.endswith("parameters"):
+            self._init_weight(name, arr.reshape(1, -1))
+        elif name.endswith(("peepholes", "padding")):
+            self._init_zero(name, arr)
+        else:
+            raise ValueError(
+                f"cannot tell how to initialize {name!r}: end its name with weight, bias, gamma or"
+                " beta, or pass init= to its variable. If it is an input, list it in the module's"
+                " data_names or label_names"
+            )
 
 
 registry = Registry("initializer", Initializer)

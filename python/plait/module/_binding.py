@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -75,7 +76,7 @@ class Binding:
         for argument, (targets, given) in groups.items():
             if given is not None or initializer is None:
                 _check_values(argument, targets, given or {}, allow_missing)
-        attrs = self._symbol.attr_dict()
+        attrs = _attrs_for_init(self._symbol)
         for targets, given in groups.values():
             for name, target in targets.items():
                 if given and name in given:
@@ -174,6 +175,18 @@ class Binding:
                     f"inputs of shapes {shapes} need {name!r} to have shape {shape},"
                     f" but it has {self.weights[name].shape}"
                 )
+
+
+def _attrs_for_init(symbol: Symbol) -> dict[str, dict[str, str]]:
+    """By name. The flat parameters of an `RNN` get that node's attributes too, for their layout."""
+    attrs = symbol.attr_dict()
+    if any("state_size" in own for own in attrs.values()):
+        nodes = json.loads(symbol.tojson())["nodes"]
+        for node in nodes:
+            if node["op"] == "RNN":
+                name = nodes[node["inputs"][1][0]]["name"]
+                attrs[name] = node["attrs"] | attrs.get(name, {})
+    return attrs
 
 
 def _shapes_by_name(inputs: list[DataDesc]) -> dict[str, Any]:
