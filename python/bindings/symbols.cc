@@ -48,6 +48,18 @@ auto Infer(const Symbol& symbol, const std::map<std::string, Fact>& given) {
   return facts;
 }
 
+py::tuple DescribeStreaming(const Symbol& symbol) {
+  const StreamingGraph streaming = MakeStreaming(symbol);
+  py::list nodes;
+  for (const StatefulNode& node : streaming.nodes) {
+    py::list arrays;
+    for (const auto& [variable, first] : node.arrays)
+      arrays.append(py::make_tuple(variable, first));
+    nodes.append(py::make_tuple(node.name, arrays));
+  }
+  return py::make_tuple(streaming.symbol, nodes);
+}
+
 using MaybeArray = std::optional<NDArray>;
 using Arrays = std::vector<std::tuple<NDArray, MaybeArray, int>>;
 
@@ -135,6 +147,7 @@ void BindSymbols(py::module_& module) {
            })
       .def("variables", Variables)
       .def("takes_packed_data", TakesPackedData)
+      .def("streaming", DescribeStreaming)
       .def("internals", &Symbol::Internals)
       .def("children", &Symbol::Children)
       .def("renamed", &Symbol::Renamed)

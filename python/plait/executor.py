@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from . import _core
 from ._resizing import Shape, differs_in_rows, resized, with_followers
+from ._streaming import Binding, Compiled, Snapshot, Stream, StreamingPasses
 from .base import MXNetError
 from .context import Context, _resolve
 from .ndarray import NDArray, zeros
@@ -107,18 +108,27 @@ class Executor:
         grads: list[NDArray | None],
         aux: list[NDArray],
         sibling: Executor | None,
-    ) -> _core.Executor | _core.PlacedExecutor:
+        stream: Stream | None = None,
+    ) -> Compiled | StreamingPasses:
         codes = [_REQUEST_CODES[self._requests[name]] for name in self._arg_names]
         arguments = zip(args, grads, codes, strict=True)
         states = ((array, None, 0) for array in aux)
         bindings = [next(states if is_state else arguments) for is_state in self._is_state]
-        graph, home = self._symbol._graph, _resolve(self._ctx)
+        compile_graph = functools.partial(self._compile_graph, sibling)
+        if stream is None:
+            return compile_graph(self._symbol._graph, bindings)
+        return StreamingPasses(stream, bindings, compile_graph)
+
+    def _compile_graph(
+        self, sibling: Executor | None, graph: _core.Symbol, bindings: list[Binding]
+    ) -> Compiled:
         shared = None if sibling is None else sibling._executor
+        shared = shared.compiled if isinstance(shared, StreamingPasses) else shared
         if groups := {name: _resolve(place) for name, place in self._group2ctx.items()}:
             shared = shared if isinstance(shared, _core.PlacedExecutor) else None
-            return _core.PlacedExecutor(graph, home, groups, bindings, shared)
+            return _core.PlacedExecutor(graph, _resolve(self._ctx), groups, bindings, shared)
         shared = shared if isinstance(shared, _core.Executor) else None
-        return _core.Executor(graph, home, bindings, shared)
+        return _core.Executor(graph, _resolve(self._ctx), bindings, shared)
 
     def _resize(self, shapes: Mapping[str, Shape], followers: Collection[str] = ()) -> None:
         """Binds new arrays of these shapes, and compiles again. A failure changes nothing.
@@ -130,15 +140,19 @@ class Executor:
         args = resized(self._arg_names, self.arg_arrays, shapes)
         grads = resized(self._arg_names, self.grad_arrays, shapes)
         aux = resized(self._aux_names, self.aux_arrays, shapes)
-        self._executor = self._compile(args, grads, aux, self)
+        self._executor = self._compile(args, grads, aux, self, self._stream)
         self.arg_arrays[:], self.grad_arrays[:], self.aux_arrays[:] = args, grads, aux
         self.arg_dict.update(zip(self._arg_names, args, strict=True))
         self.grad_dict.update(zip(self._arg_names, grads, strict=True))
         self.aux_dict.update(zip(self._aux_names, aux, strict=True))
         self.outputs = self._executor.outputs()
 
+    @property
+    def _stream(self) -> Stream | None:
+        return self._executor.stream if isinstance(self._executor, StreamingPasses) else None
+
     @functools.cached_property
-    def _takes_any_rows(self) -> bool:
+    def _takes_packed_data(self) -> bool:
         return self._symbol._graph.takes_packed_data()
 
     def _fit(self, given: Mapping[str, Any], is_train: bool) -> None:
@@ -147,7 +161,7 @@ class Executor:
         for name, value in given.items():
             _check_known(name, self.arg_dict, "argument")
             bound = self.arg_dict[name]
-            if differs_in_rows(bound, value) and self._takes_any_rows:
+            if differs_in_rows(bound, value) and (self._takes_packed_data or self._stream):
                 shapes[name] = tuple(value.shape)
             else:
                 _check_shape(name, bound, value)
@@ -195,8 +209,8 @@ class Executor:
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copies the arguments given by name, starts a pass and returns its outputs at once.
 
-        In a graph on packed sequences they may have any number of rows. An argument whose rows
-        change gets a new array and gradient, and the outputs are new too.
+        In a graph on packed sequences, or while streaming, they may have any number of rows. An
+        argument whose rows change gets a new array and gradient, and the outputs are new too.
         """
         self._fit(kwargs, is_train)
         for name, value in kwargs.items():
@@ -219,6 +233,32 @@ class Executor:
         elif isinstance(out_grads, Mapping):
             out_grads = _in_order("out_grads", out_grads, self._symbol.list_outputs())
         self._executor.backward(_checked("out_grads", out_grads or ()))
+
+    def reset_state(self) -> None:
+        """Starts new sequences, which each later pass continues where the one before stopped.
+
+        `RNN` and `sequence_context` then carry states, through which no gradient flows.
+        """
+        self._executor = passes = self._streaming()
+        passes.stream.values = None
+
+    def get_state(self) -> Snapshot:
+        """A copy of what the next pass would continue: a list of arrays for each stateful node."""
+        return self._streaming().get_state()
+
+    def set_state(self, state: Sequence[Sequence[Any]]) -> None:
+        """Continues from a copy of `state`, which has the shapes that `get_state` would give."""
+        passes = self._streaming()
+        passes.set_state(state)
+        self._executor = passes
+
+    def _streaming(self) -> StreamingPasses:
+        """The passes in use if they stream, and else new ones that would."""
+        passes = self._executor
+        if not isinstance(passes, StreamingPasses):
+            arrays = self.arg_arrays, self.grad_arrays, self.aux_arrays
+            passes = self._compile(*arrays, self, Stream(self._symbol, self._ctx))
+        return cast(StreamingPasses, passes)
 
     def copy_params_from(
         self,

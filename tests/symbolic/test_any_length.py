@@ -7,34 +7,17 @@ from scipy.special import softmax
 
 import plait as mx
 from plait import nd, sym
+from support.child import run_child
+from support.programs import RESIDENT
 
 WEIGHT = np.random.default_rng(0).normal(size=(4, 3))
 
 
-class Lengths(mx.operator.CustomOp):
-    def forward(self, is_train, req, in_data, out_data, aux):
-        self.assign(out_data[0], req[0], nd.array(np.diff(in_data[0].asnumpy())))
-
-    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
-        self.assign(in_grad[0], req[0], 0)
-
-
-@mx.operator.register("lengths")
-class LengthsProp(mx.operator.CustomOpProp):
-    def list_arguments(self):
-        return ["offsets"]
-
-    def infer_shape(self, shapes):
-        return shapes, [[shapes[0][0] - 1]], []
-
-    def create_operator(self, ctx, shapes, dtypes):
-        return Lengths()
-
-
 def tagger():
-    scores = sym.FullyConnected(sym.var("data"), num_hidden=4, no_bias=True, name="fc")
-    lengths = sym.Custom(sym.var("offsets"), op_type="lengths")
-    return sym.Group([sym.SoftmaxOutput(scores, name="softmax"), lengths])
+    data = sym.var("data")
+    scores = sym.FullyConnected(data, num_hidden=4, no_bias=True, name="fc")
+    lengths = sym.sequence_pool(sym.ones_like(data), sym.var("offsets"), pool_type="sum")
+    return sym.Group([sym.SoftmaxOutput(scores, name="softmax"), lengths.max(axis=1)])
 
 
 def batch_of(lengths, rng):
@@ -108,3 +91,48 @@ def test_a_module_keeps_its_momentum(rng):
         step = 0.9 * step - 0.1 * (softmax(data @ weight.T, axis=1) - np.eye(4)[label]).T @ data
         weight = weight + step
     assert_allclose(module.get_params()[0]["fc_weight"].asnumpy(), weight, atol=1e-5)
+
+
+@pytest.mark.parametrize("group2ctx", [None, {"other": mx.cpu(1)}], ids=["plain", "placed"])
+def test_slices_whose_lengths_depend_on_values(group2ctx, rng):
+    with mx.AttrScope(ctx_group="other"):
+        hidden = sym.tanh(sym.var("data"))
+    rows, offsets = sym.sequence_slice(hidden, *map(sym.var, ["offsets", "begin", "length"]))
+    scores = sym.FullyConnected(rows, num_hidden=4, no_bias=True, name="fc")
+    net = sym.sequence_pool(scores, offsets, pool_type="sum")
+    executor = net.simple_bind(
+        mx.cpu(), group2ctx=group2ctx, data=(5, 3), offsets=(3,), begin=(2,), length=(2,)
+    )
+    executor.arg_dict["fc_weight"][:] = WEIGHT
+    for lengths in [2, 3], [6, 0, 4], [6, 0, 4], [0], [9]:
+        data, offsets, _ = batch_of(lengths, rng).values()
+        begin = rng.integers(np.add(lengths, 1))
+        length = rng.integers(lengths - begin + 1)
+        (sums,) = executor.forward(True, data=data, offsets=offsets, begin=begin, length=length)
+        executor.backward()
+        chosen = np.zeros((len(lengths), len(data)))
+        for row, first, count in zip(chosen, offsets[:-1] + begin, length, strict=True):
+            row[first : first + count] = 1
+        hidden, ones = np.tanh(data), np.ones(sums.shape)
+        assert_allclose(sums.asnumpy(), chosen @ hidden @ WEIGHT.T, atol=1e-5)
+        weight_grad, data_grad = (executor.grad_dict[n].asnumpy() for n in ("fc_weight", "data"))
+        assert_allclose(weight_grad, ones.T @ chosen @ hidden, atol=1e-5)
+        assert_allclose(data_grad, chosen.T @ ones @ WEIGHT * (1 - hidden**2), atol=1e-5)
+
+
+def test_memory_stays_flat_over_thousands_of_lengths():
+    code = """
+        offsets = mx.sym.var("offsets")
+        net = mx.sym.sequence_context(mx.sym.var("data"), offsets, length=3)
+        net = mx.sym.sequence_pool(mx.sym.FullyConnected(net, num_hidden=8).tanh(), offsets)
+        executor = net.simple_bind(mx.cpu(), data=(1, 4), offsets=(2,))
+        for step, rows in enumerate(np.random.default_rng(0).permutation(3000), 1):
+            cuts = np.linspace(0, rows, 2 + step % 9).astype(int)
+            executor.forward(is_train=True, data=np.ones((rows, 4)), offsets=cuts)
+            executor.backward()
+            executor.grad_dict["data"].wait_to_read()
+            if step in (500, 3000):
+                print(resident_mb())
+    """
+    early, late = map(float, run_child(RESIDENT, code).split())
+    assert late < early + 5

@@ -12,6 +12,7 @@ from .. import model
 from .. import optimizer as optimizers
 from .._checkpoint import Params
 from .._files import FilePath
+from .._streaming import Snapshot
 from ..context import Context, cpu
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
@@ -273,6 +274,21 @@ class Module(BaseModule):
             )
         else:  # The labels have no names here, so they pair with the outputs by position.
             eval_metric.update(arrays, outputs)
+
+    def reset_state(self) -> None:
+        """Starts new sequences, which each later batch continues. See `Executor.reset_state`."""
+        self._require_bound()
+        self._binding.executor.reset_state()
+
+    def get_state(self) -> Snapshot:
+        """A copy of what the next batch would continue."""
+        self._require_params()
+        return self._binding.executor.get_state()
+
+    def set_state(self, state: Sequence[Sequence[Any]]) -> None:
+        """Continues from a copy of what `get_state` gave."""
+        self._require_bound()
+        self._binding.executor.set_state(state)
 
     def install_monitor(self, mon: Monitor) -> None:
         self._require_bound()
