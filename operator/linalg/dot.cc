@@ -53,6 +53,12 @@ struct DotParams : ProductParams<DotParams> {
     a.kept.append(b.kept.begin(), b.kept.end());
     return a.kept.empty() ? Shape{1} : Shape(a.kept);
   }
+
+  /// A weight need state only its width.
+  Shape RhsShape(const Shape& lhs, Shape rhs) const {
+    rhs[transpose_b ? rhs.rank() - 1 : 0] = DotOperand(lhs, transpose_a).depth;
+    return rhs;
+  }
 };
 
 struct BatchDotParams : ProductParams<BatchDotParams> {
@@ -93,7 +99,9 @@ bool RegisterProduct(const Bilinear& names, const char* doc) {
       .Input("rhs", "The right operand.")
       .DTypes(kFloats)
       .InferShape([](const Params& p, Shapes& s) {
-        if (s.in(0).has_rank() && s.in(1).has_rank()) s.SetOut(0, p.ResultShape(s.in(0), s.in(1)));
+        if (!s.in(0).has_rank() || !s.in(1).has_rank()) return;
+        s.SetOut(0, p.ResultShape(s.in(0), s.in(1)));
+        if constexpr (std::is_same_v<Params, DotParams>) s.SetIn(1, p.RhsShape(s.in(0), s.in(1)));
       })
       .Gradient([names](const Params&, Backward& b) { return names.Gradient(b, b.attrs()); })
       .Portable(kernel, kAccumulates | kTakesHalvesOnGpu);

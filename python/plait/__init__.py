@@ -26,6 +26,7 @@ from . import (
     sequence,
     storage,
     symbol,
+    terms,
     test_utils,
     visualization,
 )
@@ -81,6 +82,7 @@ __all__ = [
     "storage",
     "sym",
     "symbol",
+    "terms",
     "test_utils",
     "visualization",
     "viz",

@@ -9,8 +9,8 @@ import plait as mx
 
 def public_names(module, operators):
     for name in module.__all__:
-        # The operator table guards these. `sym.var` only shares its name with one.
-        if name in operators and (module, name) != (mx.sym, "var"):
+        # The operator table guards these. `sym.var` and the terms only share names with them.
+        if name in operators and (module, name) != (mx.sym, "var") and module is not mx.terms:
             continue
         value = getattr(module, name)
         yield f"{module.__name__}.{name}"

@@ -7,10 +7,11 @@ from . import _dlpack, _functions, _internal, contrib, image, linalg, op, random
 from ._call import make_function as _make_function
 from ._dlpack import *  # noqa: F403
 from ._functions import *  # noqa: F403
+from ._mixed import mixed
 from .ndarray import NDArray, array
 from .utils import load, load_frombuffer, save
 
-__all__ = ["NDArray", "array", "load", "load_frombuffer", "save"]
+__all__ = ["NDArray", "array", "load", "load_frombuffer", "mixed", "save"]
 __all__ += ["contrib", "image", "linalg", "op", "random", "utils"]
 __all__ += _dlpack.__all__ + _functions.__all__
 

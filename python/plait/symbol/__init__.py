@@ -6,9 +6,10 @@ from .._operators import Namespace as _Namespace
 from . import _functions, _internal, contrib, image, linalg, op, random  # noqa: F401
 from ._call import make_function as _make_function
 from ._functions import *  # noqa: F403
+from ._mixed import mixed
 from .symbol import Symbol
 
-__all__ = ["Symbol", "contrib", "image", "linalg", "op", "random"]
+__all__ = ["Symbol", "contrib", "image", "linalg", "mixed", "op", "random"]
 __all__ += _functions.__all__
 
 if TYPE_CHECKING:
