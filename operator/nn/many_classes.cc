@@ -44,10 +44,10 @@ bool HasBias(const Params& p) {
   return !p.no_bias;
 }
 
-/// The inputs' gradients, from that of the scores against the rows `ids`.
-Exprs ScoresGrad(Backward& b, bool no_bias, Expr grad, Expr ids) {
+/// The inputs' gradients, from that of the scores of `data` against the rows `ids`.
+Exprs ScoresGrad(Backward& b, bool no_bias, Expr grad, Expr data, Expr ids) {
   return {Call("_mix_rows", {grad, ids, b.x(2)}), Expr(),
-          Call("_sum_rows", {OuterProducts(grad, b.x(0)), ids, b.x(2)}),
+          Call("_sum_rows", {OuterProducts(grad, data), ids, b.x(2)}),
           no_bias ? Expr() : Call("_sum_rows", {grad, ids, b.x(3)})};
 }
 
@@ -81,7 +81,7 @@ PLAIT_OP(selective_fully_connected, SelectiveParams)
     })
     .InferType(TableTypes<SelectiveParams>)
     .Gradient([](const SelectiveParams& p, Backward& b) {
-      return ScoresGrad(b, p.no_bias, b.dy(), b.x(1));
+      return ScoresGrad(b, p.no_bias, b.dy(), b.x(0), b.x(1));
     })
     .ReadsOnHost()
     .Cpu(ScoreRowsCpu, kTakesHalves);
@@ -125,9 +125,10 @@ class Questions {
     signs_[index] = answer ? -1 : 1;
   }
 
-  /// Writes the loss and the last two outputs. With `squashes`, a logit is the logarithm of the
-  /// score's sigmoid, and else the score itself.
-  void Ask(const KernelCall& k, bool no_bias, bool squashes) const {
+  /// Writes the last two outputs, and gives the loss of each row of `data`, in the dtype that is
+  /// computed in. With `squashes`, a logit is the logarithm of the score's sigmoid, and else the
+  /// score itself.
+  Tensor Ask(const KernelCall& k, const Tensor& data, bool no_bias, bool squashes) const {
     static const Formula& addition = Formula::Named("Addition");
     static const Formula& subtraction = Formula::Named("Subtraction");
     static const Formula& multiplication = Formula::Named("Multiplication");
@@ -136,7 +137,7 @@ class Questions {
     static const Formula& softplus = Formula::Named("Softplus");
 
     const Tensor& rows = k.out[k.out.size() - 2];
-    const DType dtype = WideType(k.in[0].dtype);
+    const DType dtype = WideType(data.dtype);
     const auto sent = [&](const std::vector<double>& values) {
       auto* copy = const_cast<double*>(OnDevice(k, values));
       return Converted(k, {copy, rows.shape, DType::kFloat64}, dtype);
@@ -145,7 +146,7 @@ class Questions {
     SendBytes(k, rows_.data(), rows.nbytes(), rows.address);
 
     const Tensor margins = k.Scratch(rows.shape, dtype);
-    SmallVector<Tensor, 4> inputs = {k.in[0], rows, k.in[2]};
+    SmallVector<Tensor, 4> inputs = {data, rows, k.in[2]};
     if (!no_bias) inputs.push_back(k.in[3]);
     Delegate(k, "selective_fully_connected", {{"no_bias", FormatAttr(no_bias)}}, inputs, {margins});
 
@@ -169,7 +170,7 @@ class Questions {
     const Tensor losses = k.Scratch({rows.shape[0], 1}, dtype);
     softplus.Map(k, margins, margins);
     Reduce(k, Reduction::kSum, margins, losses);
-    Store(k, losses, k.out[0]);
+    return {losses.address, {rows.shape[0]}, dtype};
   }
 
  private:
@@ -178,9 +179,9 @@ class Questions {
   std::vector<double> signs_;
 };
 
-void QuestionShapes(Shapes& s, int64_t each) {
+void QuestionShapes(Shapes& s, const Shape& questions) {
   s.SetOut(0, {s.in(0)[0]});
-  for (const int back : {1, 2}) s.SetOut(s.num_outputs() - back, {s.in(0)[0], each});
+  for (const int back : {1, 2}) s.SetOut(s.num_outputs() - back, questions);
 }
 
 template <typename Params>
@@ -192,7 +193,8 @@ void QuestionTypes(const Params& p, Types& t) {
 
 template <int kRows, typename Params>
 Exprs QuestionsGrad(const Params& p, Backward& b) {
-  return ScoresGrad(b, p.no_bias, Call("_scale_slopes", {b.dy(), b.y(kRows + 1)}), b.y(kRows));
+  const Expr grad = Call("_scale_slopes", {b.dy(), b.y(kRows + 1)});
+  return ScoresGrad(b, p.no_bias, grad, b.x(0), b.y(kRows));
 }
 
 // It has no gradient, so a second derivative is an error, rather than one with constant slopes.
@@ -237,7 +239,7 @@ void HierarchicalSigmoid(const TreeParams& p, const KernelCall& k) {
       questions.Set(index++, node / 2 - 1, node % 2 == 1);
     }
   }
-  questions.Ask(k, p.no_bias, /*squashes=*/false);
+  Store(k, questions.Ask(k, k.in[0], p.no_bias, /*squashes=*/false), k.out[0]);
 }
 
 PLAIT_OP(hierarchical_sigmoid_loss, TreeParams)
@@ -258,7 +260,7 @@ PLAIT_OP(hierarchical_sigmoid_loss, TreeParams)
     .InferShape([](const TreeParams& p, Shapes& s) {
       TableShapes(s, p.no_bias, p.num_classes - 1);
       s.SetIn(1, {s.in(0)[0]});
-      QuestionShapes(s, p.depth());
+      QuestionShapes(s, {s.in(0)[0], p.depth()});
     })
     .InferType(QuestionTypes<TreeParams>)
     .Gradient(QuestionsGrad<1, TreeParams>)
@@ -323,12 +325,13 @@ struct NceParams : dmlc::Parameter<NceParams> {
         .describe("Takes the negatives as an input, and then neither draws nor returns them.");
   }
 
-  /// How many times a sample is expected to draw a class.
-  double ExpectedDraws(int64_t id) const {
+  /// Minus the logarithm of how many times a sample is expected to draw a class.
+  double Rarity(int64_t id) const {
     const double chance =
         noise_dist ? noise_dist->table->chances[id] : 1 / static_cast<double>(num_classes);
-    return static_cast<double>(num_negatives) * chance;
+    return -std::log(static_cast<double>(num_negatives) * chance);
   }
+  int negatives_input() const { return no_bias ? 3 : 4; }
 };
 
 void CheckNoise(const NceParams& p) {
@@ -357,65 +360,155 @@ void SendIds(const KernelCall& k, const std::vector<int64_t>& ids, const Tensor&
   Store(k, {const_cast<int64_t*>(OnDevice(k, ids)), to.shape, DType::kInt64}, to);
 }
 
-void NceShape(const NceParams& p, Shapes& s) {
+/// The call's negatives, drawn or given. They become its second output too.
+std::vector<int64_t> TakeNegatives(const NceParams& p, const KernelCall& k) {
+  std::vector<int64_t> ids =
+      p.use_given_negatives ? ReadIds(k, k.in[p.negatives_input()], "negatives", 0, p.num_classes)
+                            : DrawNegatives(p, k, k.out[1].size());
+  SendIds(k, ids, k.out[1]);
+  return ids;
+}
+
+/// All but those of the label and the questions. Gives the number of samples.
+int64_t NceShapes(const NceParams& p, Shapes& s) {
   TableShapes(s, p.no_bias, p.num_classes);
   const int64_t samples = s.in(0)[0];
-  s.SetIn(1, {samples});
-  if (p.use_given_negatives) s.SetIn(s.num_inputs() - 1, {samples, p.num_negatives});
+  if (p.use_given_negatives) s.SetIn(p.negatives_input(), {samples, p.num_negatives});
   s.SetOut(1, {samples, p.num_negatives});
-  QuestionShapes(s, 1 + p.num_negatives);
+  return samples;
 }
 
-void Nce(const NceParams& p, const KernelCall& k) {
-  const std::vector<int64_t> labels = ReadIds(k, k.in[1], "label", 0, p.num_classes);
-  const std::vector<int64_t> negatives =
-      p.use_given_negatives ? ReadIds(k, k.in[k.in.size() - 1], "negatives", 0, p.num_classes)
-                            : DrawNegatives(p, k, k.out[1].size());
-  SendIds(k, negatives, k.out[1]);
+void NceTypes(const NceParams& p, Types& t) {
+  QuestionTypes(p, t);
+  for (int i = 1; i < t.num_outputs() - 2; ++i) t.SetOut(i, DType::kInt32);
+}
 
+OpBuilder<NceParams> DeclareNce(const char* name, const char* label_doc, Port::Use label_use) {
+  return OpBuilder<NceParams>(name)
+      .Input("data", "Of shape (batch, features).")
+      .Input("label", label_doc, label_use)
+      .Input("weight", "Of shape (num_classes, features).")
+      .OptionalInput("bias", "Of shape (num_classes,).", HasBias<NceParams>)
+      .OptionalInput("negatives", "Classes, of shape (batch, num_negatives).",
+                     [](const NceParams& p) { return p.use_given_negatives; })
+      .Output("output", "The loss, of shape (batch,).")
+      .Output("drawn", "The classes that were drawn: int32, of shape (batch, num_negatives).")
+      .VisibleOutputs([](const NceParams& p) { return p.use_given_negatives ? 1 : 2; })
+      .Check(CheckNoise)
+      .DTypes(kFloats)
+      .InferType(NceTypes)
+      .Random([](const NceParams& p, bool) { return !p.use_given_negatives; })
+      .ReadsOnHost();
+}
+
+// Inference knows nothing of storage, so it must pass a matrix. One that is CSR never gets here.
+void Nce(const NceParams& p, const KernelCall& k) {
+  PLAIT_CHECK(k.in[1].shape.rank() == 1,
+              "a label of shape (batch, num_classes) must be a CSR array; convert it with "
+              "tostype('csr'), and give a symbol's variable stype='csr'");
+  const std::vector<int64_t> labels = ReadIds(k, k.in[1], "label", 0, p.num_classes);
+  const std::vector<int64_t> negatives = TakeNegatives(p, k);
   Questions questions(k.out[2].size());
-  const double even_shift = -std::log(p.ExpectedDraws(0));
+  auto negative = negatives.begin();
   int64_t index = 0;
-  const auto add = [&](int64_t id, bool is_true) {
-    questions.Set(index++, id, is_true, p.noise_dist ? -std::log(p.ExpectedDraws(id)) : even_shift);
-  };
-  for (int64_t sample = 0; sample < k.out[0].size(); ++sample) {
-    add(labels[sample], true);
-    for (int64_t i = 0; i < p.num_negatives; ++i) {
-      add(negatives[sample * p.num_negatives + i], false);
+  for (const int64_t label : labels) {
+    questions.Set(index++, label, true, p.Rarity(label));
+    for (int64_t i = 0; i < p.num_negatives; ++i, ++negative) {
+      questions.Set(index++, *negative, false, p.Rarity(*negative));
     }
   }
-  questions.Ask(k, p.no_bias, p.score_fn == NceParams::kSigmoid);
+  Store(k, questions.Ask(k, k.in[0], p.no_bias, p.score_fn == NceParams::kSigmoid), k.out[0]);
 }
 
-PLAIT_OP(nce_loss, NceParams)
-    .Doc(
-        "Noise-contrastive estimation: the loss of telling each sample's true class from classes "
-        "drawn at random, in inference too. For class c, let o be score_fn(data . weight[c] + "
-        "bias[c]), and q be num_negatives times its chance. A true class costs -log(o / (o + q)), "
-        "and a drawn one -log(q / (o + q)). Draws may repeat, and may hit a true class.")
-    .Input("data", "Of shape (batch, features).")
-    .Input("label", "Classes, of shape (batch,).")
-    .Input("weight", "Of shape (num_classes, features).")
-    .OptionalInput("bias", "Of shape (num_classes,).", HasBias<NceParams>)
-    .OptionalInput("negatives", "Classes, of shape (batch, num_negatives).",
-                   [](const NceParams& p) { return p.use_given_negatives; })
-    .Output("output", "The loss, of shape (batch,).")
-    .Output("drawn", "The classes that were drawn: int32, of shape (batch, num_negatives).")
-    .Output("rows", kRowsDoc)
-    .Output("slopes", kSlopesDoc)
-    .VisibleOutputs([](const NceParams& p) { return p.use_given_negatives ? 1 : 2; })
-    .Check(CheckNoise)
-    .DTypes(kFloats)
-    .InferShape(NceShape)
-    .InferType([](const NceParams& p, Types& t) {
-      QuestionTypes(p, t);
-      t.SetOut(1, DType::kInt32);
-    })
-    .Gradient(QuestionsGrad<2, NceParams>)
-    .Random([](const NceParams& p, bool) { return !p.use_given_negatives; })
-    .ReadsOnHost()
-    .Portable(Nce, kTakesHalves);
+[[maybe_unused]] const auto nce_loss =
+    DeclareNce("nce_loss",
+               "Classes, of shape (batch,); or a CSR array of shape (batch, num_classes), which "
+               "stores an entry for each true class.",
+               Port::kValue)
+        .Doc(
+            "Noise-contrastive estimation: the loss of telling each sample's true classes from "
+            "classes drawn at random, in inference too. For class c, let o be score_fn(data . "
+            "weight[c] + bias[c]), and q be num_negatives times its chance. A true class costs "
+            "-log(o / (o + q)), and a drawn one -log(q / (o + q)). Draws may repeat, and may hit a "
+            "true class.")
+        .Output("rows", kRowsDoc)
+        .Output("slopes", kSlopesDoc)
+        .InferShape([](const NceParams& p, Shapes& s) {
+          const int64_t samples = NceShapes(p, s);
+          if (!s.in(1).has_rank() && samples == Shape::kUnknown) return;
+          s.SetIn(1, s.in(1).rank() == 2 ? Shape{samples, p.num_classes} : Shape{samples});
+          QuestionShapes(s, {samples, 1 + p.num_negatives});
+        })
+        .Gradient(QuestionsGrad<2, NceParams>)
+        .Portable(Nce, kTakesHalves);
+
+// Samples have different numbers of true classes, so each question gets a row of its own, with a
+// copy of its sample: first one for each place in `indices`, and then one for each negative.
+
+void CsrNceShape(const NceParams& p, Shapes& s) {
+  const int64_t samples = NceShapes(p, s);
+  const int indices = s.num_inputs() - 2;
+  s.SetIn(1, {samples, p.num_classes});
+  s.SetIn(indices, {Shape::kUnknown});
+  if (samples == Shape::kUnknown) return;
+  s.SetIn(indices + 1, {samples + 1});
+  if (!s.in(indices).known()) return;
+  const int64_t count = s.in(indices)[0] + CountElements(s.out(1));
+  s.SetOut(2, {count});
+  QuestionShapes(s, {count, 1});
+}
+
+void CsrNce(const NceParams& p, const KernelCall& k) {
+  const std::vector<int64_t> classes = ReadIntegers(k, k.in[k.in.size() - 2], "indices");
+  const std::vector<int64_t> starts = ReadIntegers(k, k.in[k.in.size() - 1], "indptr");
+  const std::vector<int64_t> negatives = TakeNegatives(p, k);
+  const auto entries = static_cast<int64_t>(classes.size());
+  const Tensor& owners = k.out[2];
+  std::vector<int64_t> samples(owners.size(), kPadding);
+  Questions questions(owners.size());
+  const auto add = [&](int64_t index, int64_t sample, int64_t id, bool is_true) {
+    PLAIT_CHECK(id >= 0 && id < p.num_classes, "label must be from 0 to ", p.num_classes - 1,
+                ", but row ", sample, " has ", id);
+    samples[index] = sample;
+    questions.Set(index, id, is_true, p.Rarity(id));
+  };
+  for (int64_t row = 0; row < k.out[0].size(); ++row) {
+    PLAIT_CHECK(starts[row] >= 0 && starts[row] <= starts[row + 1] && starts[row + 1] <= entries,
+                "indptr must never fall or pass the ", entries, " entries, but row ", row,
+                " goes from ", starts[row], " to ", starts[row + 1]);
+    for (int64_t i = starts[row]; i < starts[row + 1]; ++i) add(i, row, classes[i], true);
+    for (int64_t i = row * p.num_negatives; i < (row + 1) * p.num_negatives; ++i) {
+      add(entries + i, row, negatives[i], false);
+    }
+  }
+  SendIds(k, samples, owners);
+
+  const Tensor copies = k.Scratch({owners.size(), k.in[0].shape[1]}, k.in[0].dtype);
+  Delegate(k, "_take_rows", {}, {k.in[0], owners}, {copies});
+  const Tensor losses = questions.Ask(k, copies, p.no_bias, p.score_fn == NceParams::kSigmoid);
+  Delegate(k, "_sum_rows", {}, {losses, owners, {nullptr, k.out[0].shape, losses.dtype}},
+           {k.out[0]});
+}
+
+Exprs CsrNceGrad(const NceParams& p, Backward& b) {
+  const auto copies = [&](Expr x) { return Call("_take_rows", {x, b.y(2)}); };
+  const Expr grad = Call("_scale_slopes", {copies(b.dy()), b.y(4)});
+  Exprs gradients = ScoresGrad(b, p.no_bias, grad, copies(b.x(0)), b.y(3));
+  gradients[0] = Call("_sum_rows", {gradients[0], b.y(2), b.x(0)});
+  return gradients;
+}
+
+[[maybe_unused]] const auto csr_nce_loss =
+    DeclareNce("_csr_nce_loss", "Gives the shape of the CSR array.", Port::kShapeOnly)
+        .Doc("What nce_loss gives for a CSR label.")
+        .Input("indices", "The true classes, row after row. It may be longer than indptr says.")
+        .Input("indptr", "Where each row's classes start, and then their end.")
+        .Output("samples", "The sample of each question; -1 is none.")
+        .Output("rows", kRowsDoc)
+        .Output("slopes", kSlopesDoc)
+        .InferShape(CsrNceShape)
+        .Gradient(CsrNceGrad)
+        .Portable(CsrNce, kTakesHalves);
 
 PLAIT_OP(_nce_negatives, NceParams)
     .Doc("The classes that nce_loss would draw, as int32. It takes the same attributes.")

@@ -193,6 +193,7 @@ MISTAKES = [  # operator, its ids, attributes, part of the message
     ("nce_loss", [[0, 4]], {"num_classes": 4}, "label must be from 0 to 3, but row 1 has 4"),
     ("nce_loss", [[0, 0.5]], {"num_classes": 4}, "whole numbers, but item 1 is 0.5"),
     ("nce_loss", [[0, 1], [[0, 1], [-1, 2]]], GIVEN, "negatives must be from 0 to 3, but row 1"),
+    ("nce_loss", [np.eye(2, 4)], {"num_classes": 4}, "must be a CSR array"),
     ("nce_loss", [[0, 1]], {"num_classes": 5}, "'weight' must have shape (5, 4)"),
     ("nce_loss", [[0, 1]], {"num_classes": 4, "noise_dist": (1, 2)}, "the 4 classes, got 2"),
     ("nce_loss", [[0, 1]], {"num_classes": 4, "noise_dist": (1, -1, 1, 1)}, "class 1 has -1"),

@@ -1,5 +1,8 @@
 """Output layers that meet a few of many classes. See test_many_classes.py too."""
 
+import itertools
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
 
@@ -50,23 +53,50 @@ def hierarchical(batch, width, classes, **attrs):
     return Case("hierarchical_sigmoid_loss", inputs, reference, attrs, **more)
 
 
-def nce_losses(scores, labels, negatives, attrs):
+def nce_losses(scores, is_true, negatives, attrs):
     weights = np.array(attrs.get("noise_dist", np.ones(scores.shape[1])))
     q = negatives.shape[1] * weights / weights.sum()
     o = np.exp(scores) if attrs.get("score_fn") == "exp" else expit(scores)
-    true = np.take_along_axis(o / (o + q), labels.astype(int)[:, None], 1)
     drawn = np.take_along_axis(q / (o + q), negatives.astype(int), 1)
-    return -np.log(true).sum(1) - np.log(drawn).sum(1)
+    return -(is_true * np.log(o / (o + q))).sum(1) - np.log(drawn).sum(1)
+
+
+def one_hot(labels, classes):
+    return labels[:, None] == np.arange(classes)
 
 
 def nce(batch, width, classes, **attrs):
     def reference(x, labels, *rest):
-        return nce_losses(all_scores(x, *rest[:-1]), labels, rest[-1], attrs)
+        return nce_losses(all_scores(x, *rest[:-1]), one_hot(labels, classes), rest[-1], attrs)
 
     negatives = Whole((batch, attrs.get("num_negatives", 10)), 0, classes)
     inputs = [(batch, width), Whole((batch,), 0, classes), *table(classes, width, attrs), negatives]
     attrs |= {"num_classes": classes, "use_given_negatives": True}
     return Case("nce_loss", inputs, reference, attrs, empty=[0, 1, len(inputs) - 1], **OWN)
+
+
+@dataclass(frozen=True)
+class Listed(Whole):
+    values: tuple = ()
+
+    def draw(self, rng):
+        return np.array(self.values)
+
+
+def csr_nce(indices, indptr, classes, **attrs):
+    batch = len(indptr) - 1
+
+    def reference(x, _, *rest):
+        is_true = np.zeros((batch, classes))
+        for row, (first, end) in enumerate(itertools.pairwise(indptr)):
+            is_true[row, indices[first:end]] = 1
+        return nce_losses(all_scores(x, *rest[:-3]), is_true, rest[-3], attrs)
+
+    inputs = [(batch, 3), Whole((batch, classes), 0, 1), *table(classes, 3, attrs)]
+    inputs.append(Whole((batch, 2), 0, classes))
+    inputs += [Listed((len(part),), 0, 0, tuple(part)) for part in (indices, indptr)]
+    attrs |= {"num_classes": classes, "num_negatives": 2, "use_given_negatives": True}
+    return Case("_csr_nce_loss", inputs, reference, attrs, empty=[], **OWN)
 
 
 #: Every draw is class 2.
@@ -79,7 +109,7 @@ def certain_draws(like):
 
 def certain_nce(x, labels, *parameters):
     drawn = certain_draws(x)
-    return nce_losses(all_scores(x, *parameters), labels, drawn, CERTAIN), drawn
+    return nce_losses(all_scores(x, *parameters), one_hot(labels, 4), drawn, CERTAIN), drawn
 
 
 def int32(_):
@@ -97,6 +127,8 @@ CASES = [
     nce(5, 3, 7),
     nce(5, 3, 4, num_negatives=2, noise_dist=(1, 2, 0.5, 4), score_fn="exp", no_bias=True),
     nce(60, 40, 3, num_negatives=8, noise_dist=(3, 2, 1)),
+    csr_nce([0, 2, 3, 1, -1, -1], [0, 3, 3, 4], 4, noise_dist=(1, 2, 3, 4)),
+    csr_nce([], [0, 0, 0], 3, no_bias=True, score_fn="exp"),
     Case(
         "nce_loss",
         [(6, 3), Whole((6,), 0, 4), (4, 3), (4,)],
