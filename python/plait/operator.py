@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core
@@ -15,6 +15,8 @@ from .ndarray import NDArray
 __all__ = [
     "CustomOp",
     "CustomOpProp",
+    "OpInfo",
+    "OpRegistry",
     "OperatorArguments",
     "get_all_registered_operators",
     "get_operator_arguments",
@@ -45,6 +47,41 @@ def get_operator_arguments(op_name: str) -> OperatorArguments:
     types |= {attr.name: attr.summary for attr in op.attrs}
     names = in_call_order(op, types)
     return OperatorArguments(len(names), names, [types[name] for name in names])
+
+
+class OpInfo(NamedTuple):
+    """An operator's registration. Each dict takes names, in their order, to descriptions."""
+
+    #: The operator's own, if it was found by an alias.
+    name: str
+    doc: str
+    inputs: dict[str, str]
+    #: Those that only serve the gradient included.
+    outputs: dict[str, str]
+    #: A description starts with the type, and then "required" or the default.
+    attributes: dict[str, str]
+
+
+class OpRegistry(Mapping[str, OpInfo]):
+    """A view of the registered operators, by name or alias: `OpRegistry()["sigmoid"].doc`."""
+
+    def __getitem__(self, name: str) -> OpInfo:
+        if name not in _core.operator_names():
+            raise KeyError(name)
+        op = _core.describe_operator(name)
+        return OpInfo(
+            op.name,
+            op.doc,
+            {port.name: port.doc for port in op.inputs},
+            {port.name: port.doc for port in op.outputs} or {"output": "The result."},
+            {attr.name: f"{attr.summary}. {attr.doc}" for attr in op.attrs},
+        )
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_core.operator_names())
+
+    def __len__(self) -> int:
+        return len(_core.operator_names())
 
 
 class CustomOp:

@@ -106,7 +106,7 @@ def test_a_registered_subclass_needs_only_local_totals():
         (lambda: update(metric.CrossEntropy(), LABELS + 1), "3 classes, .* from 2 to 3"),
         (lambda: metric.Accuracy().update([], [mx.nd.ones(1)]), "got 0 and 1"),
         (lambda: metric.TopKAccuracy(0), "top_k .* got 0"),
-        (lambda: metric.create("auc"), "unknown metric 'auc'"),
+        (lambda: metric.create("area"), "unknown metric 'area'"),
     ],
 )
 def test_mistakes_are_named(mistake, message):

@@ -52,6 +52,16 @@ def test_the_arguments_of_an_operator():
         mx.operator.get_operator_arguments("nothing")
 
 
+def test_the_registry_is_a_mapping():
+    registry = mx.operator.OpRegistry()
+    assert sorted(registry) == sorted(mx.operator.get_all_registered_operators())
+    assert "nothing" not in registry
+    name, doc, inputs, outputs, attributes = registry["concat"]
+    assert (name, list(inputs), list(outputs)) == ("Concat", ["data"], ["output"])
+    assert mx.nd.concat.__doc__.startswith(doc)
+    assert "default=1. " in attributes["dim"].replace("'", "")
+
+
 @BOTH
 def test_a_signature_shows_the_defaults(top):
     parameters = inspect.signature(top.BatchNorm).parameters

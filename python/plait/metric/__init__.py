@@ -10,20 +10,26 @@ from ._classification import (
 )
 from ._composite import CompositeEvalMetric, create
 from ._custom import CustomMetric, np
+from ._ranking import AucMetric, PnPairMetric
 from ._regression import MAE, MSE, RMSE, Loss
+
+Metric = EvalMetric
 
 __all__ = [
     "MAE",
     "MSE",
     "RMSE",
     "Accuracy",
+    "AucMetric",
     "CompositeEvalMetric",
     "CrossEntropy",
     "CustomMetric",
     "EvalMetric",
     "Loss",
+    "Metric",
     "NegativeLogLikelihood",
     "Perplexity",
+    "PnPairMetric",
     "TopKAccuracy",
     "check_label_shapes",
     "create",
