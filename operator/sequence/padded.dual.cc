@@ -170,14 +170,18 @@ struct MaskParams : PaddedLayout, dmlc::Parameter<MaskParams> {
   }
 };
 
-/// Tells padding by its place on the first two axes.
-struct PaddingTest {
-  PLAIT_HOST_DEVICE bool operator()(int64_t outer, int64_t inner) const {
-    return (axis == 0 ? outer : inner) >= lengths[axis == 0 ? inner : outer];
+/// Masks an element by its place on the first two axes.
+template <typename Bits>
+struct PaddingMask {
+  // With no branch, so that the loop along a row vectorises.
+  PLAIT_HOST_DEVICE Bits operator()(Bits x, int64_t outer, int64_t inner) const {
+    const bool is_padding = (axis == 0 ? outer : inner) >= lengths[axis == 0 ? inner : outer];
+    return x ^ ((x ^ filler) & (Bits{0} - Bits{is_padding}));
   }
 
   const int64_t* lengths;
   int axis;
+  Bits filler;
 };
 
 // Every length has a meaning here, so the host need not see them, and a GPU never waits.
@@ -189,7 +193,8 @@ void MaskPadding(const MaskParams& p, const KernelCall& k) {
     using T = PLAIT_TYPE(tag);
     if constexpr (sizeof(T) == sizeof(Bits)) filler = BitCast<Bits>(p.value.template As<T>());
   });
-  const PaddingTest is_padding{Converted(k, k.in[1], DType::kInt64).data<int64_t>(), p.axis};
+  const Tensor lengths = Converted(k, k.in[1], DType::kInt64);
+  const PaddingMask<Bits> mask{lengths.data<int64_t>(), p.axis, filler};
   const Shape& data = k.in[0].shape;
   const int64_t middle = data[1];
   const int64_t width = data.Product(2, data.rank());
@@ -198,14 +203,12 @@ void MaskPadding(const MaskParams& p, const KernelCall& k) {
   if (width == 1) {
     ForEach(
         k, {data[0], middle}, PLAIT_BODY(int64_t outer, int64_t inner) {
-          const Bits kept = x[outer * middle + inner];
-          y[outer * middle + inner] = is_padding(outer, inner) ? filler : kept;
+          y[outer * middle + inner] = mask(x[outer * middle + inner], outer, inner);
         });
   } else {
     ForEach(
         k, {data[0] * middle, width}, PLAIT_BODY(int64_t row, int64_t column) {
-          const Bits kept = x[row * width + column];
-          y[row * width + column] = is_padding(row / middle, row % middle) ? filler : kept;
+          y[row * width + column] = mask(x[row * width + column], row / middle, row % middle);
         });
   }
 }
