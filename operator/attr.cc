@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "operator/booleans.h"
 #include "operator/reals.h"
 
 namespace plait {
@@ -33,11 +34,18 @@ bool ParseTuple(std::string_view text, Tuple& value) {
   }
   while (!text.empty()) {
     const size_t comma = std::min(text.find(','), text.size());
-    value.push_back(0);
+    value.push_back({});
     if (!ParseAttr(text.substr(0, comma), value.back())) return false;
     text = Trim(text.substr(std::min(comma + 1, text.size())));
   }
   return true;
+}
+
+template <typename Tuple>
+std::string FormatTuple(const Tuple& value) {
+  std::string items;
+  for (const auto item : value) items += (items.empty() ? "" : ", ") + FormatAttr(item);
+  return StrCat("(", items, value.size() == 1 ? ",)" : ")");
 }
 
 }  // namespace
@@ -76,6 +84,7 @@ bool ParseAttr(std::string_view text, Scalar& value) {
 
 bool ParseAttr(std::string_view text, Ints& value) { return ParseTuple(text, value); }
 bool ParseAttr(std::string_view text, Reals& value) { return ParseTuple(text, value); }
+bool ParseAttr(std::string_view text, Booleans& value) { return ParseTuple(text, value); }
 
 bool ParseAttr(std::string_view text, DType& value) {
   value = DTypeFromName(text).value_or(DType::kUnknown);
@@ -97,11 +106,8 @@ std::string FormatAttr(double value) {
   return {text, std::to_chars(std::begin(text), std::end(text), value).ptr};
 }
 
-std::string FormatAttr(const Reals& value) {
-  std::string items;
-  for (const double item : value) items += (items.empty() ? "" : ", ") + FormatAttr(item);
-  return StrCat("(", items, value.size() == 1 ? ",)" : ")");
-}
+std::string FormatAttr(const Reals& value) { return FormatTuple(value); }
+std::string FormatAttr(const Booleans& value) { return FormatTuple(value); }
 
 std::string FormatAttr(const Scalar& value) {
   return value.is_integer() ? FormatAttr(value.As<int64_t>()) : FormatAttr(value.As<double>());

@@ -215,6 +215,108 @@ PLAIT_HOST_DEVICE void Compute(const GruGatesBackward<T>& pass, const Place<T>& 
 }
 
 template <typename T>
+PLAIT_HOST_DEVICE Place<T> InRow(Place<T> at, int64_t row) {
+  at.row = row;
+  return at;
+}
+
+/// The same item of a grid cell's neighbour, which is zero if the row is -1.
+template <typename T, typename Item>
+PLAIT_HOST_DEVICE Value<T> OfNeighbour(Rows<Item> array, const Place<T>& at, int64_t row,
+                                       int block = 0) {
+  return row < 0 ? Value<T>(T(0)) : InRow(at, row).Get(array, block);
+}
+
+template <typename T>
+PLAIT_HOST_DEVICE void Compute(const GridSum<T>& pass, const Place<T>& slot) {
+  const Place<T> at = InRow(slot, pass.links.rows[slot.row]);
+  const int64_t* before = pass.links.rows_before + at.row * pass.links.axes;
+  Value<T> sum = T(0);
+  for (int axis = 0; axis < pass.links.axes; ++axis) sum += OfNeighbour(pass.h, at, before[axis]);
+  slot.Set(pass.sums_by_slot, 0, sum);
+  at.Set(pass.sums, 0, sum);
+}
+
+/// Computes and keeps one gate of a grid cell, which peeps at `c`.
+template <typename T>
+PLAIT_HOST_DEVICE Value<T> GridGate(const GridForward<T>& pass, const Place<T>& slot,
+                                    const Place<T>& at, int block, Value<T> c) {
+  const Value<T> sum = InputTerms(pass.terms, at, block) + slot.Get(pass.terms.hidden, block);
+  const Value<T> gate =
+      Squashed(pass.rule.squashes.gate_act, Peeping(pass.rule, at, block - 1, sum, c));
+  at.Set(pass.gates, block, gate);
+  return gate;
+}
+
+template <typename T>
+PLAIT_HOST_DEVICE void Compute(const GridForward<T>& pass, const Place<T>& slot) {
+  using V = Value<T>;
+  const int axes = pass.links.axes;
+  const Place<T> at = InRow(slot, pass.links.rows[slot.row]);
+  V all_old = T(0);
+  V remembered = T(0);
+  for (int axis = 0; axis < axes; ++axis) {
+    const V old = OfNeighbour(pass.c, at, pass.links.rows_before[at.row * axes + axis]);
+    all_old += old;
+    remembered += GridGate(pass, slot, at, 2 + axis, old) * old;
+  }
+  const Squashes& squashes = pass.rule.squashes;
+  const V u = Squashed(squashes.act, InputTerms(pass.terms, at, 0) + slot.Get(pass.terms.hidden));
+  const V c = Flushed<T>(GridGate(pass, slot, at, 1, all_old) * u + remembered);
+  const V o = GridGate(pass, slot, at, 2 + axes, c);
+  at.Set(pass.gates, 0, u);
+  at.Set(pass.c, 0, c);
+  at.Set(pass.h, 0, Flushed<T>(o * Squashed(squashes.state_act, c)));
+}
+
+/// Takes the gradient of one gate of a grid cell, which peeped at `c`, back through its squashing.
+template <typename T>
+PLAIT_HOST_DEVICE Value<T> GridGateGrad(const GridBackward<T>& pass, const Place<T>& slot,
+                                        const Place<T>& at, int block, Value<T> c,
+                                        Value<T> d_gate) {
+  const Value<T> d = Unsquashed<T>(pass.rule.squashes.gate_act, at.Get(pass.gates, block), d_gate);
+  at.Set(pass.d_gates, block, d);
+  slot.Set(pass.d_gates_by_slot, block, d);
+  slot.Set(pass.d_peepholes, block - 1, slot.Get(pass.d_peepholes, block - 1) + d * c);
+  return d;
+}
+
+template <typename T>
+PLAIT_HOST_DEVICE void Compute(const GridBackward<T>& pass, const Place<T>& slot) {
+  using V = Value<T>;
+  const LstmRule<T>& rule = pass.rule;
+  const int axes = pass.links.axes;
+  const Place<T> at = InRow(slot, pass.links.rows[slot.row]);
+  const int64_t* before = pass.links.rows_before + at.row * axes;
+  const int64_t* after = pass.slots_after + at.row * axes;
+  V dh = at.Get(pass.dh);
+  V dc = T(0);
+  V all_old = T(0);
+  for (int axis = 0; axis < axes; ++axis) {
+    dh += OfNeighbour(pass.later_dh, at, after[axis]);
+    dc += OfNeighbour(pass.later_dc, at, after[axis], axis);
+    all_old += OfNeighbour(pass.c, at, before[axis]);
+  }
+
+  const V c = at.Get(pass.c);
+  const V shown = Squashed(rule.squashes.state_act, c);
+  dc += Unsquashed<T>(rule.squashes.state_act, shown, dh * at.Get(pass.gates, 2 + axes));
+  dc = Peeping(rule, at, 1 + axes, dc, GridGateGrad(pass, slot, at, 2 + axes, c, dh * shown));
+
+  const V u = at.Get(pass.gates, 0);
+  const V d_u = Unsquashed<T>(rule.squashes.act, u, dc * at.Get(pass.gates, 1));
+  at.Set(pass.d_gates, 0, d_u);
+  slot.Set(pass.d_gates_by_slot, 0, d_u);
+  const V d_i = GridGateGrad(pass, slot, at, 1, all_old, dc * u);
+  for (int axis = 0; axis < axes; ++axis) {
+    const V old = OfNeighbour(pass.c, at, before[axis]);
+    const V d_f = GridGateGrad(pass, slot, at, 2 + axis, old, dc * old);
+    const V d_old = Peeping(rule, at, 0, dc * at.Get(pass.gates, 2 + axis), d_i);
+    slot.Set(pass.earlier_dc, axis, Flushed<T>(Peeping(rule, at, 1 + axis, d_old, d_f)));
+  }
+}
+
+template <typename T>
 PLAIT_HOST_DEVICE void Compute(const MoveRows<T>& pass, const Place<T>& at) {
   Place<T> from = at;
   Place<T> to = at;

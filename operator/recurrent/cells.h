@@ -175,6 +175,56 @@ struct GruGatesBackward {
   Rows<T> d_both;
 };
 
+/// A pass over grids takes cells of one wave: its row i stands for packed row `rows[i]`. Arrays
+/// have packed rows, unless they are said to be by slot, and then have those of the pass.
+struct GridLinks {
+  int axes;
+  const int64_t* rows;
+  /// For each packed row and axis, its predecessor's row, or -1.
+  const int64_t* rows_before;
+};
+
+/// Adds up the outputs of each cell's predecessors.
+template <typename T>
+struct GridSum {
+  GridLinks links;
+  Rows<const T> h;
+  Rows<T> sums_by_slot;
+  Rows<T> sums;
+};
+
+/// The blocks are the candidate, the input gate, a forget gate for each axis and the output gate.
+/// `terms.hidden` is by slot.
+template <typename T>
+struct GridForward {
+  GridLinks links;
+  LstmRule<T> rule;
+  GateTerms<T> terms;
+  Rows<T> gates;
+  Rows<T> c;
+  Rows<T> h;
+};
+
+template <typename T>
+struct GridBackward {
+  GridLinks links;
+  /// For each packed row and axis, its successor's row in `later_dh` and `later_dc`, or -1.
+  const int64_t* slots_after;
+  LstmRule<T> rule;
+  Rows<const T> gates;
+  Rows<const T> c;
+  Rows<const T> dh;
+  Rows<const T> later_dh;
+  Rows<const T> later_dc;
+  Rows<T> d_gates;
+  // The rest are by slot.
+  Rows<T> d_gates_by_slot;
+  /// A block for each predecessor's cell.
+  Rows<T> earlier_dc;
+  /// Each row's share is added to that row.
+  Rows<T> d_peepholes;
+};
+
 /// Row i of the pass is read from `from_rows[i]` and written to `to_rows[i]`. Null stands for i.
 template <typename T>
 struct MoveRows {
@@ -185,9 +235,10 @@ struct MoveRows {
 };
 
 template <typename T>
-using CellPass = std::variant<PlainForward<T>, PlainBackward<T>, LstmForward<T>, LstmBackward<T>,
-                              GruForward<T>, GruBackward<T>, GruGatesForward<T>, GruBlendForward<T>,
-                              GruBlendBackward<T>, GruGatesBackward<T>, MoveRows<T>>;
+using CellPass =
+    std::variant<PlainForward<T>, PlainBackward<T>, LstmForward<T>, LstmBackward<T>, GruForward<T>,
+                 GruBackward<T>, GruGatesForward<T>, GruBlendForward<T>, GruBlendBackward<T>,
+                 GruGatesBackward<T>, GridSum<T>, GridForward<T>, GridBackward<T>, MoveRows<T>>;
 
 /// Who does a piece of a kernel's work: the call's GPU, all free threads, or this thread alone.
 struct Crew {

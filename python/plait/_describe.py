@@ -40,6 +40,7 @@ _TYPES = {
     "int": "SupportsIndex",
     "float": "SupportsFloat",
     "string": "str",
+    "tuple of boolean": "bool | Sequence[bool]",
     "tuple of int": "SupportsIndex | Sequence[SupportsIndex | None]",
     "tuple of float": "SupportsFloat | Sequence[SupportsFloat]",
 }
