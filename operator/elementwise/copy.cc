@@ -23,6 +23,23 @@ PLAIT_OP(BlockGrad, NoParams)
     .View()
     .ZeroGradient();
 
+struct StorageParams : dmlc::Parameter<StorageParams> {
+  int stype;
+  PLAIT_PARAMS(StorageParams) {
+    DMLC_DECLARE_FIELD(stype)
+        .add_enum("default", 0)
+        .add_enum("row_sparse", 1)
+        .add_enum("csr", 2)
+        .describe("The result's storage type. Within a graph, every value is dense.");
+  }
+};
+
+PLAIT_OP(cast_storage, StorageParams)
+    .Doc("A copy of the input in another storage type.")
+    .Input("data", "An array of any shape, or a matrix for csr.")
+    .View()
+    .Gradient([](const StorageParams&, Backward& b) -> Exprs { return {b.dy()}; });
+
 struct AddNParams : dmlc::Parameter<AddNParams> {
   int num_args;
   PLAIT_PARAMS(AddNParams) {

@@ -17,7 +17,7 @@ struct ProductParams : dmlc::Parameter<Params> {
         .add_enum("csr", 2)
         .add_enum("row_sparse", 3)
         .set_default(0)
-        .describe("A hint for the result's storage type. The result is always dense.");
+        .describe("The result's storage type, if dot has a sparse input.");
   }
 };
 

@@ -61,6 +61,22 @@ PLAIT_UPDATE_OP(_mp_adamw_update, AdamWParams, kAdamW.Mixed());
 PLAIT_UPDATE_OP(_multi_adamw_update, ManyAdamWParams, kManyAdamW);
 PLAIT_UPDATE_OP(_multi_mp_adamw_update, ManyAdamWParams, kManyAdamW.Mixed());
 
+struct AdaGradParams : UpdateParams<AdaGradParams> {
+  PLAIT_PARAMS(AdaGradParams) {
+    DeclareRate(manager);
+    DeclareEpsilon(manager, /*usual=*/1e-7);
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+  }
+};
+
+const UpdateForm kAdaGrad(StepRule::kAdaGrad,
+                          "A step of AdaGrad. With g = clip(grad), it adds g * g to history and "
+                          "gives weight - lr * (g / sqrt(history + epsilon) + wd * weight).",
+                          {{"history", "The sum of g * g."}});
+
+PLAIT_UPDATE_OP(_sparse_adagrad_update, AdaGradParams, kAdaGrad);
+
 template <bool kIsCentred>
 struct RmsPropParams : UpdateParams<RmsPropParams<kIsCentred>> {
   using Base = UpdateParams<RmsPropParams>;

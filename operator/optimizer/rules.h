@@ -140,6 +140,23 @@ struct Signum {
   T decay;
 };
 
+template <typename T>
+struct AdaGrad {
+  static constexpr int kStates = 1;
+  explicit AdaGrad(const Step& step) : r(step), epsilon(step.fields.epsilon.As<T>()) {}
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    V& history = state[0];
+    const V g = r.Clipped(grad);
+    history = history + g * g;
+    return weight - (g / Sqrt(history + epsilon) + weight * r.wd) * r.lr;
+  }
+
+  Rates<T> r;
+  T epsilon;
+};
+
 /// If centred, it divides by the gradient's deviation from its mean, and has momentum.
 template <typename T, bool kIsCentred>
 struct RmsProp {
@@ -334,6 +351,8 @@ void WithRule(const Step& step, Body body) {
       return body(SignSgd<T>(step));
     case StepRule::kSignum:
       return body(Signum<T>(step));
+    case StepRule::kAdaGrad:
+      return body(AdaGrad<T>(step));
     case StepRule::kRmsProp:
       return body(RmsProp<T, false>(step));
     case StepRule::kCentredRmsProp:

@@ -15,6 +15,7 @@ enum class StepRule {
   kNesterov,
   kSignSgd,
   kSignum,
+  kAdaGrad,
   kRmsProp,
   kCentredRmsProp,
   kFtrl,

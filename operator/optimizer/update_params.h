@@ -62,7 +62,9 @@ struct UpdateParams : UpdateFields, dmlc::Parameter<Params> {
   }
 
   void DeclareLazy(Manager* manager) {
-    DMLC_DECLARE_FIELD(lazy_update).set_default(true).describe("No effect on dense arrays.");
+    DMLC_DECLARE_FIELD(lazy_update)
+        .set_default(true)
+        .describe("With a row-sparse gradient, changes only the rows that it stores.");
   }
 
   void DeclareRates(Manager* manager, const char* name = "lrs") {

@@ -177,7 +177,9 @@ struct EmbeddingParams : AlongAxis, dmlc::Parameter<EmbeddingParams> {
     DMLC_DECLARE_FIELD(dtype)
         .set_default(DType::kFloat32)
         .describe("The table's dtype, if nothing else decides it.");
-    DMLC_DECLARE_FIELD(sparse_grad).set_default(false).describe("Unused: the gradient is dense.");
+    DMLC_DECLARE_FIELD(sparse_grad)
+        .set_default(false)
+        .describe("Has simple_bind give the table a row-sparse gradient.");
   }
 };
 

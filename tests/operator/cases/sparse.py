@@ -1,0 +1,116 @@
+"""The operators behind sparse arrays. tests/ndarray/test_sparse.py has the arrays themselves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from support.operator_cases import Case, Whole
+
+OWN = "Plait's own"
+
+
+@dataclass(frozen=True)
+class Given(Whole):
+    """These very values."""
+
+    values: tuple = ()
+
+    def draw(self, rng):
+        return np.resize(self.values, self.shape)
+
+
+def parts(rows, columns, spare=0):
+    """A random matrix's, with some empty rows and room for `spare` more entries."""
+    rng = np.random.default_rng(rows)
+    stored = (rng.random((rows, columns)) < 0.4) & (np.arange(rows) % 3 != 1)[:, None]
+    indices = (*np.nonzero(stored)[1], *[-1] * spare)
+    indptr = (0, *stored.sum(1).cumsum())
+    given = [Given((len(x),), 0, 1, x) for x in (indices, indptr)]
+    return [Whole((rows, columns), 0, 1), Whole((len(indices),), -3, 4), *given]
+
+
+def dense(matrix, data, indices, indptr):
+    y = np.zeros_like(matrix)
+    for row in range(len(y)):
+        entries = slice(int(indptr[row]), int(indptr[row + 1]))
+        y[row, indices[entries].astype(int)] = data[entries]
+    return y
+
+
+def csr_dot(rows, columns, rest, transpose_a=False, spare=0):
+    def reference(*inputs):
+        return np.tensordot(dense(*inputs[:4]), inputs[4], (0 if transpose_a else 1, 0))
+
+    inputs = [*parts(rows, columns, spare), (rows if transpose_a else columns, *rest)]
+    attrs = {"transpose_a": transpose_a}
+    return Case("_csr_dot", inputs, reference, attrs, empty=[], unlike_mxnet=OWN)
+
+
+def distinct(first, second):
+    ids = np.concatenate([first.ravel(), second.clip(0, 6)]).astype(np.int64)
+    rows = np.unique(ids[ids >= 0])
+    return rows, np.where(ids >= 0, np.searchsorted(rows, ids), -1)
+
+
+def retain(shape, count):
+    def reference(x, ids):
+        return (x.T * np.isin(np.arange(len(x)), ids)).T
+
+    inputs = [shape, Whole((count,), -1, shape[0])]
+    return Case("_sparse_retain", inputs, reference, empty=[1], unlike_mxnet="MXNet's is not dense")
+
+
+def adagrad(shape, **attrs):
+    def clipped(grad):
+        bound = attrs.get("clip_gradient", np.inf)
+        return np.clip(grad * attrs.get("rescale_grad", 1), -bound, bound)
+
+    def states(weight, grad, history):
+        return {2: history + clipped(grad) ** 2}
+
+    def reference(weight, grad, history):
+        root = np.sqrt(states(weight, grad, history)[2] + attrs.get("epsilon", 1e-7))
+        return weight - attrs["lr"] * (clipped(grad) / root + attrs.get("wd", 0) * weight)
+
+    return Case(
+        "_sparse_adagrad_update",
+        [shape, shape, Whole(shape, 1, 4)],
+        reference,
+        attrs,
+        states=states,
+        differentiable=False,
+        unlike_mxnet="MXNet's is not dense",
+    )
+
+
+CASES = [
+    Case("_csr_to_dense", parts(7, 5, 2), dense, empty=[], unlike_mxnet=OWN),
+    csr_dot(7, 5, (3,), spare=2),
+    csr_dot(7, 5, (2, 3), transpose_a=True, spare=2),
+    csr_dot(6, 9, ()),
+    csr_dot(60, 40, (150,)),
+    csr_dot(60, 40, (150,), transpose_a=True),
+    Case(
+        "_distinct_ids",
+        [Whole((2, 4), -1, 7), Whole((5,), -4, 12)],
+        distinct,
+        {"length": 7, "clipped": (1,)},
+        out_dtype=lambda _: np.dtype("int64"),
+        differentiable=False,
+        unlike_mxnet=OWN,
+    ),
+    retain((6, 2, 3), 4),
+    retain((5,), 3),
+    Case("cast_storage", [(3, 4)], lambda x: x, {"stype": "default"}, integers=True),
+    adagrad((3, 5), lr=0.1),
+    adagrad((40,), lr=0.5, epsilon=0.25, wd=0.125, rescale_grad=0.5, clip_gradient=0.5),
+]
+
+
+def vary(rng):
+    def shape():
+        return tuple(rng.integers(1, 6, 2).tolist())
+
+    yield retain(shape(), 3)
+    yield adagrad(shape(), lr=0.25)
+    yield Case("cast_storage", [shape()], lambda x: x, {"stype": "default"})
