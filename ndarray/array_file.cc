@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/file_kind.h"
+#include "ndarray/invoke.h"
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "array files are little-endian");
 
@@ -16,8 +17,8 @@ constexpr uint32_t kLayoutV1 = 0xF993FAC8;
 constexpr uint32_t kLayoutV2 = 0xF993FAC9;
 constexpr uint32_t kLayoutV3 = 0xF993FACA;
 constexpr int64_t kHighestRank = 64;
+constexpr int32_t kNoStorage = -1;
 
-enum StorageType : int32_t { kNoStorage = -1, kDenseStorage, kRowSparseStorage, kCsrStorage };
 enum WidenedCode : int32_t { kInt16Code = 8, kUint16Code, kUint32Code, kUint64Code };
 
 template <typename T>
@@ -25,17 +26,42 @@ void Put(AtomicFile& file, T value) {
   file.Write(&value, sizeof(value));
 }
 
+void Put(AtomicFile& file, const Shape& shape) {
+  Put<int32_t>(file, shape.rank());
+  for (const int64_t extent : shape) Put(file, extent);
+}
+
+void PutDescription(AtomicFile& file, const Shape& shape, DType dtype) {
+  Put(file, shape);
+  Put<int32_t>(file, Device::kCpu);
+  Put<int32_t>(file, 0);
+  Put(file, static_cast<int32_t>(dtype));
+}
+
+void PutElements(AtomicFile& file, const NDArray& array) {
+  array.Read([&](const Tensor& tensor) { file.Write(tensor.address, tensor.nbytes()); });
+}
+
 void PutArray(AtomicFile& file, const NDArray& array, uint32_t layout) {
-  array.Read([&](const Tensor& tensor) {
-    Put(file, layout);
-    Put(file, kDenseStorage);
-    Put<int32_t>(file, tensor.shape.rank());
-    for (const int64_t extent : tensor.shape) Put(file, extent);
-    Put<int32_t>(file, Device::kCpu);
-    Put<int32_t>(file, 0);
-    Put(file, static_cast<int32_t>(tensor.dtype));
-    file.Write(tensor.address, tensor.nbytes());
-  });
+  Put(file, layout);
+  Put(file, Storage::kDense);
+  PutDescription(file, array.shape(), array.dtype());
+  PutElements(file, array);
+}
+
+void PutArray(AtomicFile& file, const SparseArray& array) {
+  NDArrays indexes = {array.indices};
+  if (array.storage == Storage::kCsr) indexes = {array.indptr, array.indices};
+  Put(file, kLayoutV2);
+  Put(file, array.storage);
+  Put(file, array.data.shape());
+  PutDescription(file, array.shape, array.data.dtype());
+  for (const NDArray& index : indexes) {
+    Put(file, static_cast<int32_t>(index.dtype()));
+    Put(file, index.shape());
+  }
+  PutElements(file, array.data);
+  for (const NDArray& index : indexes) PutElements(file, index);
 }
 
 /// Spreads the `Stored` values at the start of the tensor's memory over all of it, as `Wide`.
@@ -83,7 +109,7 @@ class Reader {
     Need(count, sizeof(uint32_t));
     for (uint64_t i = 0; i < count; ++i) {
       place_ = StrCat("array ", i + 1, " of ", count);
-      list.arrays.push_back(ReadArray());
+      ReadArray(list);
     }
     place_ = "the names";
     const auto names = Get<uint64_t>();
@@ -111,29 +137,62 @@ class Reader {
     Get<uint64_t>();
   }
 
-  NDArray ReadArray() {
+  void ReadArray(ArrayList& list) {
     const auto layout = Get<uint32_t>();
-    if (layout == kLayoutV2 || layout == kLayoutV3) {
-      const auto storage = Get<int32_t>();
-      PLAIT_CHECK(storage >= kNoStorage && storage <= kCsrStorage, "the storage type ", storage,
-                  " is impossible");
-      PLAIT_CHECK(storage <= kDenseStorage, "the array is sparse (",
-                  storage == kRowSparseStorage ? "row_sparse" : "csr",
-                  "), and Plait reads dense arrays only");
-    }
-    const bool oldest = layout < kLayoutV1 || layout > kLayoutV3;
-    const int64_t rank = oldest ? int64_t{layout} : Get<int32_t>();
-    PLAIT_CHECK(rank >= -1 && rank <= kHighestRank, "the rank ", rank, " is impossible");
-    Shape shape;
-    for (int axis = 0; axis < rank; ++axis)
-      shape.push_back(oldest ? Get<uint32_t>() : Get<int64_t>());
-    const bool is_open = std::count(shape.begin(), shape.end(), Shape::kUnknown) > 0;
-    if (layout == kLayoutV3 ? rank < 0 || is_open : rank <= 0) return {};
+    const int32_t storage = layout == kLayoutV2 || layout == kLayoutV3 ? Get<int32_t>() : 0;
+    PLAIT_CHECK(storage >= kNoStorage && storage <= static_cast<int32_t>(Storage::kCsr),
+                "the storage type ", storage, " is impossible");
+    if (storage > 0) list.sparse.emplace(list.arrays.size(), ReadSparse(Storage{storage}));
+    list.arrays.push_back(storage > 0 ? NDArray() : ReadDense(layout));
+  }
 
+  NDArray ReadDense(uint32_t layout) {
+    const bool oldest = layout < kLayoutV1 || layout > kLayoutV3;
+    const Shape shape = oldest ? ReadExtents<uint32_t>(layout) : ReadShape();
+    const bool is_open = std::count(shape.begin(), shape.end(), Shape::kUnknown) > 0;
+    if (layout == kLayoutV3 ? !shape.has_rank() || is_open : shape.rank() == 0) return {};
     Get<uint64_t>();  // The device that it was saved from.
+    return ReadElements(shape, Get<int32_t>());
+  }
+
+  SparseArray ReadSparse(Storage storage) {
+    const Shape stored = ReadShape();
+    SparseArray array{storage, ReadShape(), {}, {}, {}};
+    Get<uint64_t>();  // The device.
     const auto code = Get<int32_t>();
+    std::vector<std::pair<int32_t, Shape>> indexes(storage == Storage::kCsr ? 2 : 1);
+    for (auto& [index_code, shape] : indexes) {
+      index_code = Get<int32_t>();
+      shape = ReadShape();
+    }
+    array.data = ReadElements(stored, code);
+    if (storage == Storage::kCsr) array.indptr = ReadIndex(indexes[0].second, indexes[0].first);
+    array.indices = ReadIndex(indexes.back().second, indexes.back().first);
+    CheckFormat(array);
+    return array;
+  }
+
+  NDArray ReadIndex(const Shape& shape, int32_t code) {
+    const NDArray index = ReadElements(shape, code);
+    PLAIT_CHECK(Contains(kIntegers, index.dtype()),
+                "the indices of a sparse array must be integers, got ", index.dtype());
+    return index.dtype() == DType::kInt64 ? index : CopyTo(index, DType::kInt64, Device());
+  }
+
+  Shape ReadShape() { return ReadExtents<int64_t>(Get<int32_t>()); }
+
+  template <typename Extent>
+  Shape ReadExtents(int64_t rank) {
+    PLAIT_CHECK(rank >= -1 && rank <= kHighestRank, "the rank ", rank, " is impossible");
+    Shape shape = rank < 0 ? Shape::Unknown() : Shape();
+    for (int axis = 0; axis < rank; ++axis) shape.push_back(Get<Extent>());
+    return shape;
+  }
+
+  NDArray ReadElements(const Shape& shape, int32_t code) {
     const DType dtype = DTypeOnLoading(code).value_or(DType::kUnknown);
     PLAIT_CHECK(dtype != DType::kUnknown, "the dtype code ", code, " is not supported");
+    PLAIT_CHECK(shape.has_rank(), "part of a sparse array has no shape");
     const bool is_doubled = code >= kInt16Code && code <= kUint32Code;
     const int64_t stored_bytes = CountBytes(shape, dtype) / (is_doubled ? 2 : 1);
     Need(stored_bytes, 1);
@@ -183,14 +242,16 @@ void SaveArrays(const std::string& path, const ArrayList& list) {
               list.names.size(), " names for ", list.arrays.size(), " arrays");
   // MXNet reads V2 in its default mode, and V3, which alone can hold rank 0, under NumPy shape
   // semantics. A file that mixed them would suit neither.
-  const auto is_scalar = [](const NDArray& array) { return array.shape().rank() == 0; };
+  const auto is_scalar = [](const NDArray& array) { return array && array.shape().rank() == 0; };
   const bool has_scalar = std::any_of(list.arrays.begin(), list.arrays.end(), is_scalar);
   AtomicFile file(path);
   Put(file, kListMagic);
   Put<uint64_t>(file, 0);
   Put<uint64_t>(file, list.arrays.size());
-  for (const NDArray& array : list.arrays)
-    PutArray(file, array, has_scalar ? kLayoutV3 : kLayoutV2);
+  for (size_t i = 0; i < list.arrays.size(); ++i) {
+    list.arrays[i] ? PutArray(file, list.arrays[i], has_scalar ? kLayoutV3 : kLayoutV2)
+                   : PutArray(file, list.sparse.at(i));
+  }
   Put<uint64_t>(file, list.names.size());
   for (const std::string& name : list.names) {
     Put<uint64_t>(file, name.size());

@@ -3,11 +3,12 @@
 // MXNet's array list files (`.params`, `.nd`). docs/formats.md describes the layout.
 
 #include <istream>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ndarray/ndarray.h"
+#include "ndarray/sparse_array.h"
 
 namespace plait {
 
@@ -16,6 +17,8 @@ struct ArrayList {
   std::vector<NDArray> arrays;
   /// One for each array, or none.
   std::vector<std::string> names;
+  /// The sparse arrays, by their places in `arrays`, which has no array there.
+  std::map<size_t, SparseArray> sparse{};
 };
 
 /// The dtype that values stored under a dtype code get. Four codes have no dtype of their own:

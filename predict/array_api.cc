@@ -33,7 +33,7 @@ extern "C" {
 
 int MXNDListCreate(const char* bytes, int size, NDListHandle* out, uint32_t* count) {
   return Guard(__func__, [&] {
-    const auto [arrays, names] = ArraysFrom(bytes, size, "the list");
+    const auto [arrays, names, sparse] = ArraysFrom(bytes, size, "the list");
     auto list = std::make_unique<List>(arrays.size());
     for (size_t i = 0; i < arrays.size(); ++i) {
       auto& [key, array, extents] = (*list)[i];

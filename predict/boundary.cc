@@ -74,7 +74,10 @@ ArrayList ArraysFrom(const void* bytes, int size, const std::string& source) {
   PLAIT_CHECK(bytes != nullptr || size == 0, "the pointer to ", source, " is null");
   BorrowedBytes buffer(bytes, size);
   std::istream stream(&buffer);
-  return LoadArrays(stream, source);
+  ArrayList list = LoadArrays(stream, source);
+  for (const auto& [place, array] : std::exchange(list.sparse, {}))
+    list.arrays[place] = ToDense(array);
+  return list;
 }
 
 void CopyOut(const NDArray& array, void* to, uint64_t count) {

@@ -26,7 +26,7 @@ Executor Predictor::Bind(const NamedShapes& inputs, const Predictor* sibling,
 
   std::vector<Binding> bindings;
   for (size_t i = 0; i < graph.variables.size(); ++i) {
-    const auto& [name, id, is_state, gradient] = graph.variables[i];
+    const auto& [name, id, is_state, gradient, terms] = graph.variables[i];
     const bool is_listed = listed_.count(name) != 0;
     NDArray array = model_->stored(i);
     if (!array && !is_listed && model_->role(i) != Model::Role::kLabel) unset_.insert(name);

@@ -37,7 +37,7 @@ void TakeBindings(Graph& graph, const std::vector<Binding>& bindings) {
   PLAIT_CHECK(bindings.size() == graph.variables.size(), "the graph has ", graph.variables.size(),
               " variables, got ", bindings.size(), " bindings");
   for (size_t i = 0; i < bindings.size(); ++i) {
-    const auto& [value, gradient, request] = bindings[i];
+    const auto& [value, gradient, request, by_rows] = bindings[i];
     const std::string name = "'" + graph.variables[i].name + "'";
     PLAIT_CHECK(value, "there is no array for ", name);
     graph.values[graph.variables[i].value] = {value.shape(), value.dtype()};
@@ -61,10 +61,11 @@ Executor::Executor(Graph graph, Device device, std::vector<Binding> bindings,
       target_(TargetFromSettings(device)) {
   TakeBindings(graph_, bindings_);
   for (size_t i = 0; i < bindings_.size(); ++i) {
-    const auto& [value, gradient, request] = bindings_[i];
+    const auto& [value, gradient, request, by_rows] = bindings_[i];
     const std::string name = "'" + graph_.variables[i].name + "'";
     CheckDevice(value, device, name);
     target_.wanted.push_back(gradient && request != Req::kNull);
+    target_.by_rows.push_back(by_rows);
     if (target_.wanted.back()) CheckDevice(gradient, device, "the gradient of " + name);
   }
   // A specialised operator may keep state between its passes, so each executor has its own.

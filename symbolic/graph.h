@@ -54,6 +54,8 @@ struct Graph {
     /// An operator updates it: it is an auxiliary state, not an argument.
     bool is_state = false;
     ValueId gradient = kNone;
+    /// In place of that, for a gradient by rows: the calls whose results add up to it.
+    std::vector<Step> terms{};
   };
 
   /// Variables start with the shapes and dtypes in their `__shape__` and `__dtype__` notes.

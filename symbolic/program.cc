@@ -95,6 +95,20 @@ std::vector<NDArray> Program::outputs() const {
   return outputs;
 }
 
+RowGradient Program::GradientByRows(size_t variable) const {
+  const Graph::Variable& table = graph_.variables.at(variable);
+  std::vector<GradientTerm> terms;
+  for (const Graph::Step& step : table.terms) {
+    NDArrays& inputs = terms.emplace_back(GradientTerm{step.operation, {}}).inputs;
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      const auto& [shape, dtype] = graph_.values[step.inputs[i]];
+      inputs.push_back(step.Reads(i) ? arrays_[step.inputs[i]]
+                                     : NDArray::Placeholder(shape, dtype, device_));
+    }
+  }
+  return SumTerms(arrays_[table.value], terms);
+}
+
 std::shared_ptr<Program::Placement> Program::PlaceIn(Arena& arena) {
   const NDArray& memory = arena.Reserve(plan_.arena_bytes);
   auto placement = std::static_pointer_cast<Placement>(std::atomic_load(lease_.get()));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ndarray/kernel_task.h"
+#include "ndarray/row_gradient.h"
 #include "symbolic/arena.h"
 #include "symbolic/gpu_schedule.h"
 #include "symbolic/pass/passes.h"
@@ -18,6 +19,8 @@ struct Binding {
   NDArray value;
   NDArray gradient;
   Req request = Req::kNull;
+  /// The caller asks for the gradient by rows after each pass, and `gradient` needs no elements.
+  bool by_rows = false;
 };
 
 /// A compiled graph with an array for each value. Each step is one engine task, so branches
@@ -33,6 +36,8 @@ class Program {
   const pass::MemoryPlan& plan() const { return plan_; }
   std::vector<NDArray> outputs() const;
   const NDArray& output(size_t index) const { return arrays_[graph_.outputs[index]]; }
+  /// Adds up the gradient of a variable that goes by rows. It must follow a backward pass.
+  RowGradient GradientByRows(size_t variable) const;
 
   // Each of these needs a turn on the arena.
 

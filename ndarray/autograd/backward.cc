@@ -207,9 +207,9 @@ class Pass {
       for (size_t i = 0; i < record.num_outputs; ++i) {
         sums_[visit.first_value + i] = Sum(record.output(i));
       }
-      if (record.kind == Record::kLeaf && fills_buffers()) {
-        sums_[visit.first_value].SendTo(record.gradient, record.request);
-      }
+      if (record.kind != Record::kLeaf || !fills_buffers()) continue;
+      Sum& sum = sums_[visit.first_value];
+      record.receiver ? sum.GoByRows() : sum.SendTo(record.gradient, record.request);
     }
     for (auto& [value, gradient] : heads_) {
       if (IsBuffer(gradient.array())) gradient = Tracked(duplicate(gradient.array()));
@@ -228,6 +228,10 @@ class Pass {
     for (size_t i = 0; i < outputs.size(); ++i) {
       Value& value = values_[visit.first_value + i];
       if (!value.is_goal) continue;
+      if (const Record& leaf = visit.record; leaf.receiver && fills_buffers()) {
+        leaf.receiver->Receive(outputs[i].ByRows(leaf.gradient), leaf.request);
+        continue;
+      }
       const Slot& slot = visit.record.output(i);
       value.result =
           visit.steps_back ? CopyTo(outputs[i].Total(), slot.dtype, slot.device) : outputs[i].Own();

@@ -65,6 +65,12 @@ class Cook {
     const Operation& operation = *step.operation;
     NDArrays in;
     for (const int id : step.inputs) in.push_back(values_[id].array());
+    if (const int to = recipe_.values[step.first_output].destination;
+        to != Recipe::kNone && inputs_[to]->HoldsBack(operation) &&
+        recipe_.gradients[to] == step.first_output) {
+      is_delivered_[to] = true;
+      return inputs_[to]->HoldBack({step.operation, std::move(in)});
+    }
     NDArrays out(operation.num_outputs());
     SmallVector<Req, 8> requests(out.size(), Req::kWrite);
     bool passes_through = false;

@@ -19,6 +19,11 @@ void Sum::SendTo(const NDArray& buffer, Req request) {
   state_ = request == Req::kAdd ? kOwned : kUnwritten;
 }
 
+RowGradient Sum::ByRows(const NDArray& like) {
+  if (state_ != kNothing) HoldBack(GradientTerm::Of(total_.array()));
+  return SumTerms(like, held_back_);
+}
+
 void Sum::Add(Tracked term, bool is_shared) {
   const Shape& shape = slot_->shape();
   if (term.array().shape() != shape) term = term.View(term.array().Reshaped(shape));

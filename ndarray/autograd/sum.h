@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "ndarray/autograd/tracked.h"
 
@@ -16,6 +18,13 @@ class Sum {
 
   /// Makes the terms go to `buffer`.
   void SendTo(const NDArray& buffer, Req request);
+
+  /// Makes it one that `HoldsBack` the calls that add up rows, for `ByRows`.
+  void GoByRows() { goes_by_rows_ = true; }
+  bool HoldsBack(const Operation& term) const { return goes_by_rows_ && SumsRows(term); }
+  void HoldBack(GradientTerm term) { held_back_.push_back(std::move(term)); }
+  /// The total of all the terms, for a table that is `like` this.
+  RowGradient ByRows(const NDArray& like);
 
   /// Adds a term, which it converts if need be. It may change the term if nobody else holds it.
   void Add(Tracked term, bool is_shared = true);
@@ -42,6 +51,8 @@ class Sum {
   const Slot* slot_ = nullptr;
   Tracked total_;
   State state_ = kNothing;
+  bool goes_by_rows_ = false;
+  std::vector<GradientTerm> held_back_;
 };
 
 /// Adds `term` to `total` in place.

@@ -14,6 +14,7 @@
 namespace plait::autograd {
 
 class Function;
+class RowReceiver;
 struct Node;
 
 /// One output of a node. An empty one stands for a constant.
@@ -69,6 +70,8 @@ struct Record {
 
   NDArray gradient;
   Req request = Req::kNull;
+  /// If set, it gets the gradient, and `gradient` has no elements.
+  std::shared_ptr<RowReceiver> receiver;
 
   OperationPtr operation;
   /// For a gradient at every output. Null if no input receives any.

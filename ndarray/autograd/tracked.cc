@@ -147,7 +147,7 @@ void Tracked::SetOrigin(Edge origin) {
   origin_ = std::move(origin);
 }
 
-void Tracked::Mark(const NDArray& gradient, Req request) {
+void Tracked::Mark(const NDArray& gradient, Req request, std::shared_ptr<RowReceiver> receiver) {
   const auto describe = [](const NDArray& x) {
     return StrCat(x.shape(), " of ", x.dtype(), " on ", x.device());
   };
@@ -159,11 +159,16 @@ void Tracked::Mark(const NDArray& gradient, Req request) {
   node->varies = true;
   node->record.gradient = gradient;
   node->record.request = request;
+  node->record.receiver = std::move(receiver);
   node->AddOutput(array_);
   *this = Tracked(array_, {std::move(node)});
 }
 
 NDArray Tracked::gradient() const { return origin_ ? origin_.node->record.gradient : NDArray(); }
+
+const RowReceiver* Tracked::receiver() const {
+  return origin_ ? origin_.node->record.receiver.get() : nullptr;
+}
 
 Tracked Tracked::View(NDArray view, const OperationPtr& operation) {
   Tracked result(std::move(view));

@@ -7,9 +7,17 @@
 
 #include "ndarray/autograd/mode.h"
 #include "ndarray/autograd/tape.h"
-#include "ndarray/invoke.h"
+#include "ndarray/row_gradient.h"
 
 namespace plait::autograd {
+
+/// Takes a leaf's gradient by rows, once in each backward pass.
+class RowReceiver {
+ public:
+  virtual ~RowReceiver() = default;
+
+  virtual void Receive(const RowGradient& gradient, Req request) = 0;
+};
 
 /// An array and its place on the tape: what a user holds. Tasks hold the bare array, so they keep
 /// no tape alive. Threads that share one must take turns, as Python's do.
@@ -23,10 +31,11 @@ class Tracked {
   /// What made its present value. Empty if that was not recorded, or is spent.
   Edge origin() const;
 
-  /// Makes it a leaf, whose gradient goes to `gradient`.
-  void Mark(const NDArray& gradient, Req request);
-  /// That array, if it is a leaf.
+  /// Makes it a leaf, whose gradient goes to `gradient`, or else to `receiver`.
+  void Mark(const NDArray& gradient, Req request, std::shared_ptr<RowReceiver> receiver = {});
+  /// Those two, if it is a leaf.
   NDArray gradient() const;
+  const RowReceiver* receiver() const;
 
   /// Follows `view`, which is some or all of this array's memory. `operation`, if there is one,
   /// would give the same values.

@@ -2,10 +2,11 @@
 
 #include <cstring>
 #include <sstream>
+#include <variant>
 
 #include "ndarray/array_file.h"
 #include "ndarray/transfer.h"
-#include "python/bindings/bindings.h"
+#include "python/bindings/sparse.h"
 
 namespace plait::python {
 namespace {
@@ -41,6 +42,8 @@ NDArray FromBuffer(const py::object& source, const Shape& shape, DType dtype, De
 
 void ToBuffer(const NDArray& array, const py::object& target) {
   const Bytes bytes(target, PyBUF_WRITABLE, array.nbytes());
+  PLAIT_CHECK(array.nbytes() == 0 || array.tensor().address != nullptr,
+              "the array has no elements");
   array.Read([&](const Tensor& x) { std::memcpy(bytes.data(), x.address, x.nbytes()); });
 }
 
@@ -57,7 +60,23 @@ Tracked ViewBy(const Op& op, Tracked& base, const py::dict& attrs) {
   }
 }
 
-auto Unpack(const ArrayList& list) { return std::pair(list.arrays, list.names); }
+using Records = std::vector<std::variant<NDArray, SparseRecord>>;
+
+auto Unpack(const ArrayList& list) {
+  Records records(list.arrays.begin(), list.arrays.end());
+  for (const auto& [place, array] : list.sparse) records[place] = ToRecord(array);
+  return std::pair(records, list.names);
+}
+
+void Save(const std::string& path, const Records& records, std::vector<std::string> names) {
+  ArrayList list{{}, std::move(names)};
+  for (const auto& record : records) {
+    const auto* sparse = std::get_if<SparseRecord>(&record);
+    if (sparse != nullptr) list.sparse.emplace(list.arrays.size(), FromRecord(*sparse));
+    list.arrays.push_back(sparse != nullptr ? NDArray() : std::get<NDArray>(record));
+  }
+  SaveArrays(path, list);
+}
 
 }  // namespace
 
@@ -87,10 +106,7 @@ void BindArrayFunctions(py::module_& module) {
              [](const NDArray& x, const Shape& shape) { return x.Reused(shape, x.dtype()); });
   module.def("view_by", ViewBy);
 
-  module.def("save_arrays", [](const std::string& path, std::vector<NDArray> arrays,
-                               std::vector<std::string> names) {
-    SaveArrays(path, {std::move(arrays), std::move(names)});
-  });
+  module.def("save_arrays", Save);
   module.def("load_arrays", [](const std::string& path) { return Unpack(LoadArrays(path)); });
   module.def("parse_arrays", [](const std::string& bytes) {
     std::istringstream stream(bytes);

@@ -4,7 +4,7 @@
 #include <array>
 #include <new>
 
-#include "python/bindings/bindings.h"
+#include "python/bindings/sparse.h"
 
 namespace plait::python {
 namespace {
@@ -14,7 +14,8 @@ struct ArrayObject {
 };
 
 PyTypeObject* base_type = nullptr;
-/// The class written in Python, of which every array is an instance.
+/// The class of dense arrays, written in Python. Its subclasses are the sparse arrays, which hold a
+/// placeholder here.
 PyTypeObject* array_class = nullptr;
 
 Tracked& Held(PyObject* self) { return reinterpret_cast<ArrayObject*>(self)->tracked; }
@@ -73,6 +74,31 @@ py::object Exactly(PyObject* scalar) {
   return py::reinterpret_steal<py::object>(value);
 }
 
+bool IsOperand(PyObject* scalar) {
+  if (PyFloat_Check(scalar) || PyLong_Check(scalar) || IsScalar(scalar)) return true;
+  // Left to Python, `==` with a list or a NumPy array would quietly be False.
+  if (PySequence_Check(scalar) != 0 && !PyUnicode_Check(scalar)) {
+    throw py::type_error(StrCat("an NDArray cannot be combined with a ", Py_TYPE(scalar)->tp_name,
+                                "; convert one with nd.array or asnumpy"));
+  }
+  return false;
+}
+
+py::object NotImplemented() { return py::reinterpret_borrow<py::object>(Py_NotImplemented); }
+
+py::object ApplyToSparse(const Arithmetic& arithmetic, py::handle a, py::handle b, bool in_place) {
+  const auto is_array = [](py::handle x) { return PyObject_TypeCheck(x.ptr(), base_type) != 0; };
+  py::dict kwargs;
+  if (in_place) kwargs["out"] = a;
+  if (is_array(a) && is_array(b)) {
+    return CallOnSparse(py::str(arithmetic.on_arrays->op().name), py::make_tuple(a, b), kwargs);
+  }
+  const Op& op = is_array(a) ? arithmetic.scalar_right : arithmetic.scalar_left;
+  if (!is_array(a)) std::swap(a, b);
+  if (!IsOperand(b.ptr())) return NotImplemented();
+  return CallOnSparse(py::str(op.name), py::make_tuple(a, Exactly(b.ptr())), kwargs);
+}
+
 py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
   const Arithmetic& arithmetic = ArithmeticFor(sign);
   Tracked* const a = AsTracked(left);
@@ -81,17 +107,11 @@ py::object Apply(int sign, PyObject* left, PyObject* right, bool in_place) {
   autograd::Results results;
   if (a != nullptr && b != nullptr) {
     results = autograd::Invoke(arithmetic.on_arrays, {a, b}, given);
+  } else if (IsSparse(left) || IsSparse(right)) {
+    return ApplyToSparse(arithmetic, left, right, in_place);
   } else {
     PyObject* scalar = a != nullptr ? right : left;
-    if (!PyFloat_Check(scalar) && !PyLong_Check(scalar) && !IsScalar(scalar)) {
-      // Left to Python, `==` with a list or a NumPy array would quietly be False.
-      if (PySequence_Check(scalar) != 0 && !PyUnicode_Check(scalar)) {
-        throw py::type_error(StrCat("an NDArray cannot be combined with a ",
-                                    Py_TYPE(scalar)->tp_name,
-                                    "; convert one with nd.array or asnumpy"));
-      }
-      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-    }
+    if (!IsOperand(scalar)) return NotImplemented();
     const Op& op = a != nullptr ? arithmetic.scalar_right : arithmetic.scalar_left;
     const OperationPtr operation = ScalarOperation(op, Exactly(scalar));
     results = autograd::Invoke(operation, {a != nullptr ? a : b}, given);
@@ -146,19 +166,31 @@ PyType_Slot Slot(int id, T* value) {
   return {id, reinterpret_cast<void*>(value)};
 }
 
-}  // namespace
-
-Tracked* AsTracked(PyObject* object) {
-  return Py_TYPE(object) == array_class || PyObject_TypeCheck(object, base_type) ? &Held(object)
-                                                                                 : nullptr;
-}
-
-py::object WrapArray(Tracked array) {
-  if (!array.array()) return py::none();
-  PyObject* object = array_class->tp_alloc(array_class, 0);
+py::object NewArray(PyTypeObject* type, Tracked array) {
+  PyObject* object = type->tp_alloc(type, 0);
   if (object == nullptr) throw py::error_already_set();
   new (&Held(object)) Tracked(std::move(array));
   return py::reinterpret_steal<py::object>(object);
+}
+
+}  // namespace
+
+Tracked* AsTracked(PyObject* object) {
+  return Py_TYPE(object) == array_class ? &Held(object) : nullptr;
+}
+
+Tracked* AsDense(PyObject* object) {
+  if (!IsSparse(object)) return AsTracked(object);
+  throw py::type_error(StrCat("a ", Py_TYPE(object)->tp_name,
+                              " cannot be used here; make it dense with tostype('default')"));
+}
+
+bool IsSparse(PyObject* object) {
+  return Py_TYPE(object) != array_class && PyObject_TypeCheck(object, base_type);
+}
+
+py::object WrapArray(Tracked array) {
+  return array.array() ? NewArray(array_class, std::move(array)) : py::none();
 }
 
 void BindArrayType(py::module_& module) {
@@ -189,6 +221,9 @@ void BindArrayType(py::module_& module) {
   array_class = base_type = reinterpret_cast<PyTypeObject*>(type);
   module.attr("ArrayBase") = py::handle(type);
   module.def("array_class", [] { return py::handle(reinterpret_cast<PyObject*>(array_class)); });
+  module.def("new_sparse", [](const py::type& subclass, const NDArray& like) {
+    return NewArray(reinterpret_cast<PyTypeObject*>(subclass.ptr()), Tracked(like));
+  });
   module.def("set_array_class", [](py::type subclass) {
     array_class = reinterpret_cast<PyTypeObject*>(subclass.release().ptr());
   });

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ndarray/autograd/backward.h"
-#include "python/bindings/bindings.h"
+#include "python/bindings/sparse.h"
 #include "symbolic/recorded.h"
 
 namespace plait::python {
@@ -65,7 +65,7 @@ void BindAutograd(py::module_& module) {
     array.Mark(gradient, static_cast<Req>(request));
   });
   module.def("unmark", [](Tracked& array) { array = Tracked(array.array()); });
-  module.def("gradient_of", [](const Tracked& array) { return array.gradient(); });
+  module.def("gradient_of", GradientOf);
   module.def("detached", [](const NDArray& array) { return array; });
 
   module.def("backward", [](const Heads& heads, bool retain_graph, bool is_train) {

@@ -18,12 +18,16 @@ void BindArrayType(py::module_& module);
 void BindArrayFunctions(py::module_& module);
 void BindCalls(py::module_& module);
 void BindAutograd(py::module_& module);
+void BindSparse(py::module_& module);
 void BindDlpack(py::module_& module);
 void BindSymbols(py::module_& module);
 void BindCallbacks(py::module_& module);
 
-/// What an `NDArray` object holds; null for any other object.
+/// What a dense `NDArray` object holds; null for any other object.
 Tracked* AsTracked(PyObject* object);
+/// The same for an argument, which fails if it is a sparse array.
+Tracked* AsDense(PyObject* object);
+bool IsSparse(PyObject* object);
 /// A new `NDArray` object, or None for no array.
 py::object WrapArray(Tracked array);
 
@@ -61,7 +65,7 @@ struct type_caster<plait::python::Tracked> {
   using cast_op_type = pybind11::detail::cast_op_type<T>;
 
   bool load(handle object, bool /*convert*/) {
-    value = plait::python::AsTracked(object.ptr());
+    value = plait::python::AsDense(object.ptr());
     return value != nullptr;
   }
   static handle cast(Tracked array, return_value_policy /*policy*/, handle /*parent*/) {
@@ -79,7 +83,7 @@ struct type_caster<plait::NDArray> {
   PYBIND11_TYPE_CASTER(plait::NDArray, const_name("NDArray"));
 
   bool load(handle object, bool /*convert*/) {
-    const plait::python::Tracked* tracked = plait::python::AsTracked(object.ptr());
+    const plait::python::Tracked* tracked = plait::python::AsDense(object.ptr());
     if (tracked != nullptr) value = tracked->array();
     return tracked != nullptr;
   }

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "python/bindings/bindings.h"
+#include "python/bindings/sparse.h"
 
 namespace plait::python {
 namespace {
@@ -39,8 +39,10 @@ class CallKey {
     } else if (PyObject_CheckBuffer(value) != 0 && PySequence_Check(value) != 0) {
       AddBytes(value);  // The text of a NumPy array is rounded, and may leave most of it out.
     }
+    if (IsSparse(value)) return void(has_sparse_ = true);
     AddText(value);
   }
+  bool has_sparse() const { return has_sparse_; }
   template <typename T>
   void Put(T value) {
     const auto* first = reinterpret_cast<const char*>(&value);
@@ -73,6 +75,7 @@ class CallKey {
   std::string_view view() const { return {bytes_.data(), bytes_.size()}; }
 
   SmallVector<char, 256> bytes_;
+  bool has_sparse_ = false;
 };
 
 /// One form of call.
@@ -145,6 +148,7 @@ py::object Call(py::handle callee, const py::tuple& args, const py::dict& kwargs
     if (PyUnicode_CompareWithASCIIString(name.ptr(), "out") == 0) out = value;
     if (PyUnicode_CompareWithASCIIString(name.ptr(), "ctx") == 0) ctx = value;
   }
+  if (key.has_sparse()) return CallOnSparse(callee.attr("name"), args, kwargs);
   const Form form = Remembered(key, [&] { return Sort(callee, args, kwargs); });
   const Operation& operation = *form.operation;
 

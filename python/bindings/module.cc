@@ -28,6 +28,7 @@ PYBIND11_MODULE(_core, module) {
   BindArrayFunctions(module);
   BindCalls(module);
   BindAutograd(module);
+  BindSparse(module);
   BindDlpack(module);
   BindSymbols(module);
   BindCallbacks(module);

@@ -157,10 +157,17 @@ void BindSymbols(py::module_& module) {
       .def("infer_types", Infer<DType, &Graph::Value::dtype, pass::InferTypes>);
 
   BindExecutor<Executor>(module, "Executor")
-      .def(py::init(
-          [](const Symbol& symbol, Device device, const Arrays& arrays, const Executor* sibling) {
-            return Executor(Graph(symbol), device, ToBindings(arrays), sibling);
-          }))
+      .def(py::init([](const Symbol& symbol, Device device, const Arrays& arrays,
+                       const Executor* sibling, const std::vector<size_t>& by_rows) {
+        std::vector<Binding> bindings = ToBindings(arrays);
+        for (const size_t variable : by_rows) bindings.at(variable).by_rows = true;
+        return Executor(Graph(symbol), device, std::move(bindings), sibling);
+      }))
+      .def("gradient_by_rows",
+           [](const Executor& executor, size_t variable) {
+             const auto [rows, ids] = executor.program().GradientByRows(variable);
+             return std::pair(rows, ids);
+           })
       .def("plan", [](const Executor& executor) {
         return DescribePlans({&executor, 1});
       });

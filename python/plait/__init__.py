@@ -10,6 +10,7 @@ from . import (
     executor,
     initializer,
     io,
+    kvstore,
     libinfo,
     lr_scheduler,
     metric,
@@ -31,6 +32,7 @@ from . import (
     visualization,
 )
 from . import initializer as init
+from . import kvstore as kv
 from . import module as mod
 from . import monitor as mon
 from . import ndarray as nd
@@ -61,6 +63,8 @@ __all__ = [
     "init",
     "initializer",
     "io",
+    "kv",
+    "kvstore",
     "libinfo",
     "lr_scheduler",
     "metric",

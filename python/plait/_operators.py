@@ -159,10 +159,13 @@ class Namespace:
         self._module, self._make, self._prefix = module, make, prefix
         self.names = names_in_namespace(prefix, internal, suffix)
 
+    def operator_for(self, name: str) -> Operator:
+        return operator_named(self._prefix + name)
+
     def get(self, name: str) -> Function:
         if name not in self.names:
             raise AttributeError(f"module {self._module['__name__']!r} has no attribute {name!r}")
-        function = self._make(operator_named(self._prefix + name), name)
+        function = self._make(self.operator_for(name), name)
         function.__module__ = self._module["__name__"]
         self._module[name] = function
         return function

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _core
-from .ndarray import NDArray
+from .ndarray import NDArray, zeros
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -50,7 +49,5 @@ def resized(
 
 
 def zeros_beside(model: NDArray, shape: Shape) -> NDArray:
-    """Zeros of the dtype of `model`, on its device."""
-    array = _core.empty(shape, model._dtype, model._device)
-    _core.fill(array, 0)
-    return array
+    """Zeros of the dtype and storage type of `model`, on its device."""
+    return zeros(shape, model.context, model._dtype, model.stype)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _core
+from ._sparse_binding import Binding, Compiled
 from .base import MXNetError
 from .context import Context
 from .ndarray import NDArray, array, empty, zeros
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
 
 #: For each stateful node, its arrays.
 Snapshot: TypeAlias = list[list[NDArray]]
-#: A variable's array, its gradient and the code of its request.
-Binding: TypeAlias = tuple[NDArray, NDArray | None, int]
-Compiled: TypeAlias = _core.Executor | _core.PlacedExecutor
 
 
 class Stream:

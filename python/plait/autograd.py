@@ -14,7 +14,7 @@ from typing import Any
 from . import _core
 from .base import MXNetError
 from .ndarray import NDArray
-from .ndarray._differentiable import request_code
+from .ndarray._differentiable import mark, request_code
 from .ndarray._indexing import spread
 from .symbol import Symbol
 
@@ -107,7 +107,7 @@ def mark_variables(
         raise ValueError(f"grad_reqs must have {len(variables)} item(s), got {len(requests)}")
     codes = [request_code(request) for request in requests]
     for variable, gradient, code in zip(variables, gradients, codes, strict=True):
-        _core.mark(variable, gradient, code)
+        mark(variable, gradient, code)
 
 
 def backward(
@@ -140,7 +140,7 @@ def grad(
     """
     return _core.gradients(
         _paired(heads, head_grads),
-        _listed("variables", variables),
+        [variable._history for variable in _listed("variables", variables)],
         bool(retain_graph),
         bool(train_mode),
         bool(create_graph),
@@ -233,8 +233,8 @@ def _listed(what: str, arrays: Any, count: int | None = None, kind: Any = NDArra
 
 
 def _paired(heads: _Arrays, head_grads: _HeadGradients) -> list[tuple[NDArray, NDArray | None]]:
-    heads = _listed("heads", heads)
+    heads = [head._dense() for head in _listed("heads", heads)]
     if head_grads is None:
         return [(head, None) for head in heads]
     gradients = _listed("head_grads", head_grads, len(heads), NDArray | None)
-    return list(zip(heads, gradients, strict=True))
+    return [(y, dy if dy is None else dy._dense()) for y, dy in zip(heads, gradients, strict=True)]

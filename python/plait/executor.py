@@ -8,13 +8,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from . import _core
-from ._resizing import Shape, differs_in_rows, resized, with_followers
-from ._streaming import Binding, Compiled, Snapshot, Stream, StreamingPasses
+from ._resizing import Shape, differs_in_rows, resized, with_followers, zeros_beside
+from ._sparse_binding import Binding, Compiled, SparseExecutor, compile_on
+from ._streaming import Snapshot, Stream, StreamingPasses
 from .base import MXNetError
 from .context import Context, _resolve
 from .ndarray import NDArray, zeros
 
 if TYPE_CHECKING:
+    from .kvstore import KVStore
     from .symbol import Symbol
 
 __all__ = ["Executor", "Plan", "PlanStep"]
@@ -122,13 +124,14 @@ class Executor:
     def _compile_graph(
         self, sibling: Executor | None, graph: _core.Symbol, bindings: list[Binding]
     ) -> Compiled:
-        shared = None if sibling is None else sibling._executor
-        shared = shared.compiled if isinstance(shared, StreamingPasses) else shared
-        if groups := {name: _resolve(place) for name, place in self._group2ctx.items()}:
-            shared = shared if isinstance(shared, _core.PlacedExecutor) else None
-            return _core.PlacedExecutor(graph, _resolve(self._ctx), groups, bindings, shared)
-        shared = shared if isinstance(shared, _core.Executor) else None
-        return _core.Executor(graph, _resolve(self._ctx), bindings, shared)
+        groups = {name: _resolve(place) for name, place in self._group2ctx.items()}
+        shared = None if sibling is None else sibling._compiled
+        return compile_on(graph, _resolve(self._ctx), groups, bindings, shared)
+
+    @property
+    def _compiled(self) -> Compiled:
+        passes = self._executor
+        return passes.compiled if isinstance(passes, StreamingPasses) else passes
 
     def _resize(self, shapes: Mapping[str, Shape], followers: Collection[str] = ()) -> None:
         """Binds new arrays of these shapes, and compiles again. A failure changes nothing.
@@ -232,7 +235,20 @@ class Executor:
             out_grads = [out_grads]
         elif isinstance(out_grads, Mapping):
             out_grads = _in_order("out_grads", out_grads, self._symbol.list_outputs())
-        self._executor.backward(_checked("out_grads", out_grads or ()))
+        given = _checked("out_grads", out_grads or ())
+        self._executor.backward([dy if dy is None else dy._dense() for dy in given])
+
+    def prefetch(self, batch: Mapping[str, Any], kvstore: KVStore) -> dict[str, NDArray]:
+        """Copies in the arguments in `batch`, and pulls the rows that the next pass will read.
+
+        Each other row-sparse argument gets them from the key of its own name, and loses the rest.
+        That pass reuses what an `nce_loss` draws for this. Returns the rows that each was given.
+        """
+        self._fit(batch, is_train=True)
+        for name, value in batch.items():
+            self.arg_dict[name][:] = value
+        compiled = self._compiled
+        return compiled.prefetch(kvstore, batch) if isinstance(compiled, SparseExecutor) else {}
 
     def reset_state(self) -> None:
         """Starts new sequences, which each later pass continues where the one before stopped.
@@ -303,6 +319,8 @@ class Executor:
             change = f"{name!r} would change from shape {old.shape} to {shape}"
             if name not in kwargs and not partial_shaping:
                 raise MXNetError(f"{change}; name it, or pass partial_shaping=True")
+            if old.stype != "default":
+                return zeros_beside(old, shape)
             if math.prod(shape) <= old.size:
                 return _core.reused(old, shape)
             if not allow_up_sizing:

@@ -43,6 +43,7 @@ MemoryPlan Compile(Graph& graph, const Target& target) {
   CheckInputs(graph);
   if (target.optimizes) OptimizeForward(graph, target);
   AddGradients(graph, target.wanted);
+  HoldBackRowGradients(graph, target.by_rows);
   RemoveDeadSteps(graph);
   Infer(graph);
   CheckInputs(graph);

@@ -46,6 +46,10 @@ void PoolBeforeActivations(Graph& graph, bool moves_relu);
 /// is a value of its own, which only one step writes and none reads.
 void AddGradients(Graph& graph, const std::vector<bool>& wanted);
 
+/// Replaces the gradient of each variable that goes `by_rows` with its terms. What those read
+/// becomes further outputs of the graph, so that they can run after it.
+void HoldBackRowGradients(Graph& graph, const std::vector<bool>& by_rows);
+
 /// Removes the steps that neither an output nor a gradient depends on.
 void RemoveDeadSteps(Graph& graph);
 
@@ -86,6 +90,8 @@ struct Target {
   bool optimizes = true;
   /// If set, the backward pass recomputes values to bring the arena within this many bytes.
   std::optional<int64_t> memory_budget{};
+  /// For each variable, whether its gradient goes by rows. It may be empty.
+  std::vector<bool> by_rows{};
 
   bool wants_any() const { return std::find(wanted.begin(), wanted.end(), true) != wanted.end(); }
 };

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import plait as mx
-from support.files import array_file, graph, header, node, pooling, record
+from support.files import array_file, graph, header, node, pooling, record, sparse_record
 
 DATA = node("null", "data")
 VALUES = {"int": "2", "float": "0.5", "number": "2", "tuple": "(2, 2)", "boolean": "True"}
@@ -19,6 +19,9 @@ def array_seeds():
             values = np.arange(6, dtype=f"u{width}").reshape(2, 3)
             yield array_file(record(layout, values, code), names=[b"arg:w"])
         yield array_file(header(layout, ()), record(layout, np.ones((0, 2)), 1))
+    for index in (np.int32, np.int64):
+        yield array_file(sparse_record((5, 3), np.ones((2, 3)), index([1, 4])))
+        yield array_file(sparse_record((3, 4), np.ones(3), index([0, 2, 2, 3]), index([0, 3, 1])))
 
 
 def operator_seed(name):

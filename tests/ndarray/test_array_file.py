@@ -105,7 +105,6 @@ def test_a_file_cut_off_anywhere_is_named(tmp_path):
             "cut off or damaged",
         ),
         (file_of(struct.pack("<I2i2q", 0xF993FAC9, 0, 2, 2, -3) + BODY), "negative extent"),
-        (file_of(struct.pack("<I2i", 0xF993FAC9, 1, 2)), "dense arrays only"),
         (file_of(struct.pack("<2I3i", 1, 1, 1, 0, 77)), "dtype code 77"),
         (file_of(struct.pack("<I2i", 0xF993FAC9, 7, 2)), "storage type 7 is impossible"),
         (file_of(struct.pack("<I", 2**31)), "rank 2147483648 is impossible"),

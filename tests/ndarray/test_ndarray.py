@@ -136,7 +136,7 @@ def test_repr_is_mxnets():
         (lambda a: a[2], IndexError, "index 2 is out of range"),
         (lambda a: float(a), TypeError, "one element"),
         (lambda a: "abc"[a[0, 0].reshape(())], TypeError, "array of integers"),
-        (lambda a: a.tostype("csr"), mx.MXNetError, "'csr' is not supported"),
+        (lambda a: a.tostype("coo"), mx.MXNetError, "storage type must be one of"),
         (lambda a: bool(a), ValueError, "ambiguous"),
         (lambda a: nd.NDArray(), TypeError, "cannot create"),
     ],

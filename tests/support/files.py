@@ -47,3 +47,17 @@ def pooling(name, source, kernel, stride, pad=0):
     sizes = {"kernel": kernel, "stride": stride, "pad": pad}
     param = {key: f"({size},{size})" for key, size in sizes.items()}
     return node("Pooling", name, source, param=param | {"pool_type": "max"})
+
+
+def sparse_record(shape, data, *indexes):
+    """A row-sparse array's, from its indices; or a CSR one's, from its indptr and its indices."""
+
+    def extents(shape):
+        return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
+
+    def code(x):
+        return struct.pack("<i", {"float32": 0, "float64": 1, "int32": 4, "int64": 6}[x.dtype.name])
+
+    fields = [struct.pack("<Ii", LAYOUTS["V2"], len(indexes)), extents(data.shape), extents(shape)]
+    fields += [struct.pack("<2i", 1, 0), code(data), *(code(x) + extents(x.shape) for x in indexes)]
+    return b"".join([*fields, *(x.tobytes() for x in (data, *indexes))])

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .. import ndarray as nd
+from ..context import cpu
 from ..ndarray import NDArray
 from ._batch import DataDesc
+from ._csr_column import CsrColumn
 from ._iterator import DataIter
 
 _Array: TypeAlias = "NDArray | NumpyArray[Any]"
 _Arrays: TypeAlias = "_Array | Sequence[_Array] | Mapping[str, _Array]"
-_Columns: TypeAlias = dict[str, NumpyArray[Any]]
+_Columns: TypeAlias = dict[str, NumpyArray[Any] | CsrColumn]
 
 _LAST_BATCH_HANDLES = ("pad", "discard", "roll_over")
 
@@ -24,8 +26,9 @@ class NDArrayIter(DataIter):
     """Cuts arrays into batches.
 
     `data` and `label` are each an array, a list of arrays, or a dict from input name to array.
-    They are copied; NumPy arrays become float32, and an `NDArray` keeps its dtype. `shuffle` draws
-    a new order every epoch from NumPy's global generator.
+    They are copied; NumPy arrays become float32, and an `NDArray` keeps its dtype. A CSR array
+    or a SciPy matrix gives CSR batches. `shuffle` draws a new order every epoch from NumPy's global
+    generator.
 
     `last_batch_handle` decides what becomes of examples too few to fill a batch: "pad" fills it
     from the start of the epoch, "discard" leaves them out, and "roll_over" keeps them to open
@@ -115,7 +118,9 @@ class NDArrayIter(DataIter):
     def _gather(self, columns: _Columns) -> list[NDArray]:
         rows = self._epoch.take(np.arange(self._start, self._start + self.batch_size), mode="wrap")
         return [
-            nd.array(column.take(rows, self._axis), dtype=column.dtype)
+            column.take(rows)
+            if isinstance(column, CsrColumn)
+            else nd.array(column.take(rows, self._axis), dtype=column.dtype)
             for column in columns.values()
         ]
 
@@ -140,7 +145,11 @@ def _to_columns(arrays: _Arrays, default_name: str) -> _Columns:
     return {name: _to_numpy(name, named[name]) for name in sorted(named)}
 
 
-def _to_numpy(name: str, array: _Array) -> NumpyArray[Any]:
+def _to_numpy(name: str, array: _Array) -> NumpyArray[Any] | CsrColumn:
+    if hasattr(array, "tocsr"):
+        array = nd.array(array, cpu(), np.float32)
+    if isinstance(array, nd.sparse.CSRNDArray):
+        return CsrColumn(array)
     if isinstance(array, NDArray):
         return array.asnumpy()
     try:
@@ -151,6 +160,8 @@ def _to_numpy(name: str, array: _Array) -> NumpyArray[Any]:
 
 def _count_examples(columns: _Columns, axis: int) -> int:
     for name, column in columns.items():
+        if isinstance(column, CsrColumn) and axis != 0:
+            raise ValueError(f"{name!r} is a CSR matrix, so the batch axis must be 0, not {axis}")
         if column.ndim <= axis:
             raise ValueError(f"{name!r} has shape {column.shape}, which lacks batch axis {axis}")
     counts: dict[str, int] = {name: column.shape[axis] for name, column in columns.items()}

@@ -15,6 +15,7 @@ from .._checkpoint import read_params, write_params
 from .._files import FilePath
 from ..initializer._base import Filler
 from ..io import DataBatch, DataIter
+from ..kvstore import KVStore
 from ..metric._composite import MetricSpec
 from ..model import BatchEndParam
 from ..monitor import Monitor
@@ -36,7 +37,7 @@ class BaseModule(Steps):
         eval_metric: MetricSpec = "acc",
         epoch_end_callback: _Callbacks = None,
         batch_end_callback: _Callbacks = None,
-        kvstore: str | None = "local",
+        kvstore: str | KVStore | None = "local",
         optimizer: str | Optimizer = "sgd",
         optimizer_params: OptimizerParams = DEFAULT_OPTIMIZER_PARAMS,
         eval_end_callback: _Callbacks = None,
@@ -61,7 +62,6 @@ class BaseModule(Steps):
         """
         if num_epoch is None:
             raise ValueError("fit needs num_epoch, the epoch at which to stop")
-        _refuse_sparse(sparse_row_id_fn)
         eval_metric = metric.create(eval_metric)
         validation_metric = metric.create(validation_metric or eval_metric)
 
@@ -103,7 +103,6 @@ class BaseModule(Steps):
         sparse_row_id_fn: object = None,
     ) -> list[tuple[str, float]]:
         """Returns the metric's names and values over `eval_data`, a batch's filler included."""
-        _refuse_sparse(sparse_row_id_fn)
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = 0
@@ -122,7 +121,6 @@ class BaseModule(Steps):
         sparse_row_id_fn: object = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """Yields each batch's outputs, without filler, then its number and the batch itself."""
-        _refuse_sparse(sparse_row_id_fn)
         for nbatch, batch in enumerate(self._infer(eval_data, num_batch, reset)):
             outputs = self.get_outputs()
             if batch.pad:
@@ -155,6 +153,9 @@ class BaseModule(Steps):
             return by_batch
         merged = [nd.concat(*parts, dim=0) for parts in zip(*by_batch, strict=True)]
         return merged[0] if len(merged) == 1 and not always_output_list else merged
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: object = None) -> None:
+        """Does nothing, as does any `sparse_row_id_fn`: a module holds every row of its weights."""
 
     def forward_backward(self, data_batch: DataBatch) -> None:
         """Starts computing the outputs and gradients for a training batch."""
@@ -225,8 +226,3 @@ class BaseModule(Steps):
 def _notify(callbacks: _Callbacks, *args: object) -> None:
     for callback in [callbacks] if callable(callbacks) else callbacks or ():
         callback(*args)
-
-
-def _refuse_sparse(sparse_row_id_fn: object) -> None:
-    if sparse_row_id_fn is not None:
-        raise NotImplementedError("sparse_row_id_fn is not supported, nor are sparse parameters")

@@ -16,6 +16,7 @@ from .._streaming import Snapshot
 from ..context import Context, cpu
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
+from ..kvstore import KVStore
 from ..metric import EvalMetric
 from ..monitor import Monitor
 from ..ndarray import NDArray
@@ -202,7 +203,7 @@ class Module(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: str | None = "local",
+        kvstore: str | KVStore | None = "local",
         optimizer: str | Optimizer = "sgd",
         optimizer_params: OptimizerParams = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
@@ -212,7 +213,8 @@ class Module(BaseModule):
             self.logger.warning("The module keeps its optimizer; force_init replaces it")
             return
         # One context has nothing to exchange, so every local kind of store is the same.
-        if kvstore is not None and (not isinstance(kvstore, str) or "dist" in kvstore):
+        kind = kvstore.type if isinstance(kvstore, KVStore) else kvstore
+        if kind is not None and (not isinstance(kind, str) or "dist" in kind):
             raise NotImplementedError(f"the kvstore {kvstore!r} is not supported; use 'local'")
 
         names: dict[Index, str] = dict(enumerate(self._roles.weights))

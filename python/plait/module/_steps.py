@@ -10,6 +10,7 @@ from .._checkpoint import Params
 from ..initializer import Uniform
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
+from ..kvstore import KVStore
 from ..metric import EvalMetric
 from ..monitor import Monitor
 from ..ndarray import NDArray
@@ -109,7 +110,7 @@ class Steps:
 
     def init_optimizer(
         self,
-        kvstore: str | None = "local",
+        kvstore: str | KVStore | None = "local",
         optimizer: str | Optimizer = "sgd",
         optimizer_params: OptimizerParams = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._operators import Namespace as _Namespace
-from . import _dlpack, _functions, _internal, contrib, image, linalg, op, random, utils  # noqa: F401
+from . import _dlpack, _functions, _internal, contrib, image, linalg, op, random, sparse, utils  # noqa: F401
 from ._call import make_function as _make_function
 from ._dlpack import *  # noqa: F403
 from ._functions import *  # noqa: F403
@@ -12,7 +12,7 @@ from .ndarray import NDArray, array
 from .utils import load, load_frombuffer, save
 
 __all__ = ["NDArray", "array", "load", "load_frombuffer", "mixed", "save"]
-__all__ += ["contrib", "image", "linalg", "op", "random", "utils"]
+__all__ += ["contrib", "image", "linalg", "op", "random", "sparse", "utils"]
 __all__ += _dlpack.__all__ + _functions.__all__
 
 if TYPE_CHECKING:

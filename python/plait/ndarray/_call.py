@@ -24,10 +24,19 @@ def _sort(
 _core.set_call_helpers(_sort, _resolve)
 
 
+def _cast(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The one operator that makes a sparse array from dense ones alone."""
+    from .sparse._calls import apply
+
+    return apply(operator.name, args, kwargs)
+
+
 def make_function(operator: Operator, name: str) -> Function:
+    run = _cast if operator.name == "cast_storage" else call
+
     def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) > operator.most_positional:
             args = operator.name_extras(args, kwargs, "NDArray")
-        return call(operator, args, kwargs)
+        return run(operator, args, kwargs)
 
     return operator.describe(function, name, "NDArray")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .. import _core
 
@@ -18,6 +18,13 @@ def request_code(grad_req: str) -> int:
     return _REQUESTS.index(grad_req)
 
 
+def mark(variable: NDArray, gradient: NDArray, request: int) -> None:
+    if gradient.stype == "default":
+        _core.mark(variable._history, gradient, request)
+    else:
+        _core.mark_sparse(variable._history, gradient._history, gradient, request)
+
+
 class Differentiable(_core.ArrayBase):
     __slots__ = ()
 
@@ -25,21 +32,31 @@ class Differentiable(_core.ArrayBase):
         """Gives the array a gradient of zeros, and forgets how it was computed.
 
         Each backward pass overwrites the gradient or adds to it, as `grad_req` is "write" or "add".
-        With "null" the array has no gradient.
+        With "null" the array has no gradient. `stype` is the gradient's storage type, which is the
+        array's own by default. A "row_sparse" one has just the rows of a table that were read.
         """
-        if stype not in (None, "default"):
-            raise ValueError(f"a gradient is dense, so stype must be 'default', got {stype!r}")
         if grad_req == "null":
-            _core.unmark(self)
+            _core.unmark(self._history)
             return
-        gradient = _core.empty(self.shape, self._dtype, self._device)
-        _core.fill(gradient, 0)
-        _core.mark(self, gradient, request_code(grad_req))
+        from .sparse import zeros
+
+        array = cast("NDArray", self)
+        gradient = zeros(stype or array.stype, self.shape, array.context, self._dtype)
+        mark(array, gradient, request_code(grad_req))
+
+    @property
+    def _history(self) -> NDArray:
+        """The dense array that has this one's place on the tape."""
+        return self  # type: ignore[return-value]
+
+    def _dense(self) -> NDArray:
+        """The value, to be read, as a dense array with the same history."""
+        return self  # type: ignore[return-value]
 
     @property
     def grad(self) -> NDArray | None:
         """The attached gradient, or None."""
-        return _core.gradient_of(self)
+        return _core.gradient_of(self._history)
 
     def detach(self) -> NDArray:
         """The same memory, as an array that no gradient flows through."""
@@ -51,4 +68,5 @@ class Differentiable(_core.ArrayBase):
         """`autograd.backward` from this array alone."""
         if not isinstance(out_grad, _core.ArrayBase | None):
             raise TypeError(f"out_grad must be an NDArray or None, got {type(out_grad).__name__}")
-        _core.backward([(self, out_grad)], bool(retain_graph), bool(train_mode))
+        head = self._dense(), None if out_grad is None else out_grad._dense()
+        _core.backward([head], bool(retain_graph), bool(train_mode))

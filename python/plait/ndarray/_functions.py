@@ -16,7 +16,7 @@ from ..context import Context, _resolve, cpu
 from ._call import call
 from ._dlpack import from_dlpack
 from ._subscript import is_integer
-from .ndarray import NDArray, array, require_dense
+from .ndarray import NDArray, array
 
 ShapeLike = int | Sequence[int]
 
@@ -30,7 +30,10 @@ def empty(
     shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike = None, stype: str | None = None
 ) -> NDArray:
     """A new array whose elements are not set."""
-    require_dense(stype)
+    if stype is not None and stype != "default":
+        from . import sparse
+
+        return sparse.empty(stype, shape, ctx, dtype)
     extents: Any = (shape,) if is_integer(shape) else shape
     return _core.empty(tuple(map(operator.index, extents)), dtype_name(dtype), _resolve(ctx))
 

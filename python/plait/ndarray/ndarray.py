@@ -132,11 +132,17 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
     def copyto(self, other: NDArray | Context) -> NDArray:
         """Copies to an array of the same shape, converting the dtype, or to a device."""
         if isinstance(other, Context):
-            return _core.copy_to(self, self._dtype, other._device)
+            return self._converted(self._dtype, other)
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, got {type(other).__name__}")
-        _core.copy(self, other)
+        other._assign(self)
         return other
+
+    def _converted(self, dtype: str, context: Context | None) -> NDArray:
+        return _core.copy_to(self, dtype, _resolve(context))
+
+    def _assign(self, value: NDArray) -> None:
+        _core.copy(value._dense(), self)
 
     def copy(self) -> NDArray:
         return self.copyto(self.context)
@@ -148,9 +154,10 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
         return self.__copy__()
 
     def tostype(self, stype: str) -> NDArray:
-        """A copy in a storage type, of which there is only "default"."""
-        require_dense(stype)
-        return self.copy()
+        """A copy in a storage type: "default", "row_sparse" or "csr"."""
+        from .sparse._base import cast
+
+        return cast(self, stype)
 
     def as_nd_ndarray(self) -> NDArray:
         """The array itself."""
@@ -209,7 +216,7 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not isinstance(value, (NDArray, float, int, Real)):  # The last is slow to test.
             value = array(value, self.context, self._dtype)
-        _indexing.write(self, key, exactly(value))
+        _indexing.write(self, key, value._dense() if isinstance(value, NDArray) else exactly(value))
 
     def slice_assign(self, rhs: NDArray, begin: Bounds, end: Bounds, step: Bounds) -> NDArray:
         """Writes `rhs` to the part that `slice` would give, and returns this array."""
@@ -227,11 +234,6 @@ class NDArray(Differentiable, Lendable, OperatorMethods):
         return call(operator_named(name), (self, *args), kwargs)
 
 
-def require_dense(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise _core.MXNetError(f"the storage type {stype!r} is not supported")
-
-
 def _holds_arrays(items: Any) -> bool:
     return isinstance(items, list | tuple) and any(
         isinstance(item, NDArray) or _holds_arrays(item) for item in items
@@ -239,10 +241,17 @@ def _holds_arrays(items: Any) -> bool:
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike = None) -> NDArray:
-    """A copy of an array or a nested sequence. It is float32 unless the source is an NDArray."""
+    """A copy of an array or a nested sequence. It is float32 unless the source is an NDArray.
+
+    A sparse array stays one, and a SciPy matrix becomes a CSR array of its own dtype.
+    """
     if isinstance(source_array, NDArray):
         name = source_array._dtype if dtype is None else dtype_name(dtype)
-        return _core.copy_to(source_array, name, _resolve(ctx))
+        return source_array._converted(name, ctx)
+    if hasattr(source_array, "tocsr"):
+        from .sparse import csr_matrix
+
+        return csr_matrix(source_array, None, ctx, dtype)
     name = dtype_name(dtype)
     if _core.is_recording() and _holds_arrays(source_array):  # NumPy would lose their gradients.
         items = tuple(array(item, ctx, name) for item in source_array)

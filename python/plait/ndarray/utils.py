@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from .. import _core
 from .._files import FilePath
 from .ndarray import NDArray
+from .sparse._base import BaseSparseNDArray, Record, from_record
 
 __all__ = ["load", "load_frombuffer", "save"]
 
@@ -24,7 +25,8 @@ def save(fname: FilePath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArr
                     "save takes an NDArray, a list of them or a dict of them by string, "
                     f"but found a {type(item).__name__}"
                 )
-    _core.save_arrays(os.fsencode(fname), arrays, names)
+    records = [x._record if isinstance(x, BaseSparseNDArray) else x for x in arrays]
+    _core.save_arrays(os.fsencode(fname), records, names)
 
 
 def load(fname: FilePath) -> list[NDArray] | dict[str, NDArray]:
@@ -38,11 +40,14 @@ def load_frombuffer(buf: bytes) -> list[NDArray] | dict[str, NDArray]:
 
 
 def _read(
-    reader: Callable[[bytes], tuple[list[NDArray], list[str]]], argument: bytes, source: str
+    reader: Callable[[bytes], tuple[list[NDArray | Record], list[str]]],
+    argument: bytes,
+    source: str,
 ) -> list[NDArray] | dict[str, NDArray]:
     try:
-        arrays, names = reader(argument)
+        records, names = reader(argument)
     except UnicodeDecodeError as error:
         cause = f"{error.object[:100]!r} is not UTF-8"
         raise _core.MXNetError(f"cannot load {source} (the names): {cause}") from None
+    arrays = [from_record(x) if isinstance(x, tuple) else x for x in records]
     return dict(zip(names, arrays, strict=True)) if names else arrays

@@ -17,7 +17,8 @@ class Adam(Optimizer):
         var = beta2 * var + (1 - beta2) * g**2
         weight -= lr * sqrt(1 - beta2**t) / (1 - beta1**t) * mean / (sqrt(var) + epsilon)
 
-    `lazy_update` concerns sparse gradients only. Other arguments are those of `Optimizer`.
+    With `lazy_update`, a row-sparse gradient changes only the rows that it stores, in the weight
+    and in its state. Other arguments are those of `Optimizer`.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Adam(Optimizer):
     def update(
         self, index: Index, weight: NDArray, grad: NDArray, state: tuple[NDArray, NDArray]
     ) -> None:
-        attrs = self._begin_step(index)
+        attrs = self._begin_step(index, self.lazy_update)
         t = self._index_update_count[index]
         attrs["lr"] *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         attrs.update(beta1=self.beta1, beta2=self.beta2, epsilon=self.epsilon)

@@ -140,7 +140,7 @@ class Optimizer:
             return self.wd * float(self.param_dict[index].wd_mult)
         return self.wd * self._multiplier(self.wd_mult, index)
 
-    def _begin_step(self, index: Index) -> dict[str, Any]:
+    def _begin_step(self, index: Index, is_lazy: bool = True) -> dict[str, Any]:
         """Counts an update, and returns the attributes that every update operator takes."""
         self._update_count(index)
         attrs = {
@@ -150,6 +150,8 @@ class Optimizer:
         }
         if self.clip_gradient:
             attrs["clip_gradient"] = self.clip_gradient
+        if not is_lazy:
+            attrs["lazy_update"] = False
         return attrs
 
     def _multiplier(self, multipliers: Mapping[Index, float], index: Index) -> float:

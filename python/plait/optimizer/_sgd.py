@@ -16,7 +16,8 @@ class SGD(Optimizer):
         velocity = momentum * velocity - lr * (clip(rescale_grad * grad) + wd * weight)
         weight += velocity
 
-    `lazy_update` concerns sparse gradients only. Other arguments are those of `Optimizer`.
+    With `lazy_update`, a row-sparse gradient changes only the rows that it stores, in the weight
+    and in its state. Other arguments are those of `Optimizer`.
     """
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
@@ -30,7 +31,7 @@ class SGD(Optimizer):
         return nd.zeros(weight.shape, weight.context, weight.dtype)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: NDArray | None) -> None:
-        attrs = self._begin_step(index)
+        attrs = self._begin_step(index, self.lazy_update)
         if state is None:
             nd.sgd_update(weight, grad, out=weight, **attrs)
         else:
@@ -45,7 +46,7 @@ class SGD(Optimizer):
             super().update_multi_precision(index, weight, grad, state)
             return
         copy, velocity = state
-        attrs: dict[str, Any] = self._begin_step(index) | {"out": weight}
+        attrs: dict[str, Any] = self._begin_step(index, self.lazy_update) | {"out": weight}
         if velocity is None:
             nd.mp_sgd_update(weight, grad, copy, **attrs)
         else:

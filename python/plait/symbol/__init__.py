@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from .._operators import Namespace as _Namespace
-from . import _functions, _internal, contrib, image, linalg, op, random  # noqa: F401
+from . import _functions, _internal, contrib, image, linalg, op, random, sparse  # noqa: F401
 from ._call import make_function as _make_function
 from ._functions import *  # noqa: F403
 from ._mixed import mixed
 from .symbol import Symbol
 
-__all__ = ["Symbol", "contrib", "image", "linalg", "mixed", "op", "random"]
+__all__ = ["Symbol", "contrib", "image", "linalg", "mixed", "op", "random", "sparse"]
 __all__ += _functions.__all__
 
 if TYPE_CHECKING:

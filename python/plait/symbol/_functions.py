@@ -9,6 +9,7 @@ from .. import _core
 from .._dtype import CODES, DTypeLike, dtype_name
 from .._files import FilePath
 from ..base import MXNetError
+from ..ndarray.sparse._base import STYPES
 from . import _internal, _notes
 from .symbol import Symbol, load_json
 
@@ -48,12 +49,13 @@ def var(
     """A named input of a graph.
 
     `shape` and `dtype` seed inference, `lr_mult` and `wd_mult` scale the optimizer's settings, and
-    `init` is its initializer. Further keywords are attributes, and have the form `__key__`.
+    `init` is its initializer. `stype` is the storage type that `simple_bind` and modules give it.
+    Further keywords are attributes, and have the form `__key__`.
     """
     if not isinstance(name, str):
         raise TypeError(f"a variable's name must be a string, got {name!r}")
-    if stype not in (None, "default"):
-        raise MXNetError(f"variable {name!r}: the storage type {stype!r} is not supported")
+    if stype not in (None, *STYPES):
+        raise MXNetError(f"variable {name!r}: stype must be one of {STYPES}, got {stype!r}")
     if plain := [key for key in kwargs if not _notes.is_note(key)]:
         raise ValueError(f"variable {name!r}: the attribute {plain[0]} must be __{plain[0]}__")
     kwargs |= {
@@ -61,6 +63,7 @@ def var(
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
         "__dtype__": None if dtype is None else CODES[dtype_name(dtype)],
+        "__storage_type__": None if stype is None else STYPES.index(stype),
         "__init__": init if init is None or isinstance(init, str) else init.dumps(),
     }
     notes = {key: _core.attr_text(value) for key, value in kwargs.items() if value is not None}

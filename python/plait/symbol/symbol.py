@@ -15,6 +15,7 @@ from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
 from .._files import FilePath
 from .._methods import OperatorMethods
 from .._operators import Operator, operator_named
+from .._sparse_binding import storage_types
 from ..base import MXNetError, NotImplementedForSymbol
 from ..context import Context, current_context
 from ..name import NameManager
@@ -321,9 +322,9 @@ class Symbol(OperatorMethods):
         The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
         `shared_exec`. Others reuse an array of their name and shape from `shared_buffer`. A
         variable's arrays are made on the device of its `ctx_group`, if `group2ctx` gives one.
+        `stype_dict` gives storage types, over those that the variables declare.
         """
-        if sparse := [name for name, stype in (stype_dict or {}).items() if stype != "default"]:
-            raise MXNetError(f"sparse storage is not supported, but is asked for {sparse}")
+        stypes, by_rows = storage_types(self._graph, stype_dict or {})
         shapes, dtypes = self._infer_shapes(kwargs), self._infer_types(type_dict or {})
         if unknown := self._unknown_shapes(shapes):
             raise MXNetError(f"cannot infer the shapes of {', '.join(unknown)} from {kwargs}")
@@ -350,18 +351,24 @@ class Symbol(OperatorMethods):
             else {}
         )
 
-        def make(name: str, key: str, given: NDArray | None) -> NDArray:
+        def make(name: str, key: str, given: NDArray | None, stype: str) -> NDArray:
             if given is not None:
                 return given
             shape, dtype = layouts[name]
-            if key not in buffer or (buffer[key].shape, buffer[key]._dtype) != (shape, dtype):
-                buffer[key] = zeros(shape or (), places.get(name, ctx), dtype)
+            old = buffer.get(key)
+            if old is None or (old.shape, old._dtype, old.stype) != (shape, dtype, stype):
+                buffer[key] = zeros(shape or (), places.get(name, ctx), dtype, stype)
             return buffer[key]
 
-        arrays = {name: make(name, name, shared.get(name)) for name in names}
+        arrays = {n: make(n, n, shared.get(n), stypes.get(n, "default")) for n in names}
         requests = executor._requests_by_name(grad_req, arg_names)
-        wanted = [name for name in arg_names if requests[name] != "null"]
-        grads = {name: make(name, f"grad of {name}", shared_grads.get(name)) for name in wanted}
+        grads = {
+            n: make(
+                n, f"grad of {n}", shared_grads.get(n), "row_sparse" if n in by_rows else "default"
+            )
+            for n in arg_names
+            if requests[n] != "null"
+        }
         return self.bind(ctx, arrays, grads, grad_req, arrays, group2ctx, shared_exec)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:

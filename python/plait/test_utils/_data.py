@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .._dtype import DTypeLike
-from ..base import MXNetError
 from ..context import Context
 from ..io import DataBatch, DataIter
 from ..ndarray import NDArray, array
@@ -58,10 +57,14 @@ def rand_ndarray(
     distribution: str | None = None,
     ctx: Context | None = None,
 ) -> NDArray:
-    """An array of normal numbers. Only `shape`, `dtype` and `ctx` apply to dense storage."""
-    if stype != "default":
-        raise MXNetError(f"the storage type {stype!r} is not supported")
-    return array(random_arrays(shape), ctx, dtype)
+    """An array of normal numbers. A sparse one stores each row or entry with the chance `density`,
+    which is itself random by default. The other arguments have no effect."""
+    values = np.asarray(random_arrays(shape))
+    if stype == "default":
+        return array(values, ctx, dtype)
+    items = values.shape if stype == "csr" else values.shape[:1]
+    values[np.random.rand(*items) >= (np.random.rand() if density is None else density)] = 0
+    return array(values, ctx, dtype).tostype(stype)
 
 
 def rand_shape_2d(dim0: int = 10, dim1: int = 10, allow_zero_size: bool = False) -> Shape:

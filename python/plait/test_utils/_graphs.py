@@ -228,4 +228,4 @@ def _as_stored(gradient: NumpyArray[Any], request: str, before: NumpyArray[Any])
 
 def _refuse_sparse(stypes: Mapping[str, str] | None) -> None:
     if sparse := [name for name, stype in (stypes or {}).items() if stype != "default"]:
-        raise MXNetError(f"sparse storage is not supported, but is asked for {sparse}")
+        raise MXNetError(f"only dense gradients can be checked, but {sparse} are to be sparse")
