@@ -1,7 +1,10 @@
 // Layers that rescale each row of a batch, or combine it with the same row of other inputs.
 
+#include <algorithm>
+#include <optional>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "operator/broadcast.h"
 #include "operator/common_rules.h"
 #include "operator/elementwise/formula.h"
@@ -163,44 +166,54 @@ void ConvShiftShapes(Shapes& s, int data, int shifts) {
 template <typename T>
 const T* Wrapped(const KernelCall& k, const Tensor& matrix, int64_t taps) {
   const int64_t rows = matrix.shape[0], width = matrix.shape[1];
-  const int64_t length = width + taps - 1;
-  const int64_t start = width - taps / 2 % width;
+  const int64_t half = taps / 2, length = width + 2 * half;
+  const Tensor longer = k.Scratch({rows, length}, matrix.dtype);
+  Copy(k, matrix, Strided(longer).Slice(1, half, width));
   const T* x = matrix.data<T>();
-  T* wrapped = k.Scratch<T>(rows * length);
+  T* wrapped = longer.data<T>();
   ForEach(
-      k, {rows, length}, PLAIT_BODY(int64_t row, int64_t column) {
-        const int64_t inside = column - taps / 2;
-        const bool is_inside = inside >= 0 && inside < width;
-        wrapped[row * length + column] =
-            x[row * width + (is_inside ? inside : (start + column) % width)];
+      k, {rows, half}, PLAIT_BODY(int64_t row, int64_t i) {
+        wrapped[row * length + half - 1 - i] = x[row * width + width - 1 - i % width];
+        wrapped[row * length + half + width + i] = x[row * width + i % width];
       });
   return wrapped;
 }
 
-/// y[r, i] is the sum over j of wrapped[r, i + j] x[r, j].
-template <typename T>
-void Correlate(const KernelCall& k, const T* wrapped, const Tensor& x, const Tensor& y) {
-  const int64_t terms = x.shape[1], results = y.shape[1];
-  const T* factors = x.data<T>();
-  T* sums = y.data<T>();
-  const auto body = PLAIT_BODY(int64_t row, int64_t i) {
-    const T* line = wrapped + row * (terms + results - 1) + i;
-    T sum = 0;
-    for (int64_t j = 0; j < terms; ++j) sum += line[j] * factors[row * terms + j];
-    sums[row * results + i] = sum;
-  };
-  ForEach(k, {y.shape[0], results}, body, terms);
-}
-
 template <typename T>
 void ConvShift(const NoParams&, const KernelCall& k) {
-  Correlate(k, Wrapped<T>(k, k.in[0], k.in[1].shape[1]), k.in[1], k.out[0]);
+  const int64_t width = k.in[0].shape[1], taps = k.in[1].shape[1];
+  const T* wrapped = Wrapped<T>(k, k.in[0], taps);
+  const T* shifts = k.in[1].data<T>();
+  T* y = k.out[0].data<T>();
+  // A body takes a run of results: one that stays in the cache, or one item for a GPU's thread.
+  const int64_t run = k.stream == nullptr ? std::min<int64_t>(width, 1024) : 1;
+  const auto body = PLAIT_BODY(int64_t row, int64_t which) {
+    const int64_t first = which * run, count = Min(run, width - first);
+    const T* __restrict line = wrapped + row * (width + taps - 1) + first;
+    const T* shift = shifts + row * taps;
+    T* __restrict sums = y + row * width + first;
+    for (int64_t i = 0; i < count; ++i) sums[i] = line[i] * shift[0];
+    for (int64_t j = 1; j < taps; ++j) {
+      for (int64_t i = 0; i < count; ++i) sums[i] += line[i + j] * shift[j];
+    }
+  };
+  ForEach(k, {k.in[0].shape[0], CeilDiv(width, run)}, body, run * taps);
 }
 
 template <typename T>
 void ConvShiftGrad(const NoParams&, const KernelCall& k) {
-  if (k.in[1].size() == 0) return Fill(k, k.out[0], 0);
-  Correlate(k, Wrapped<T>(k, k.in[1], k.out[0].shape[1]), k.in[0], k.out[0]);
+  const int64_t width = k.in[0].shape[1], taps = k.out[0].shape[1];
+  if (width == 0) return Fill(k, k.out[0], 0);
+  const T* dy = k.in[0].data<T>();
+  const T* wrapped = Wrapped<T>(k, k.in[1], taps);
+  T* result = k.out[0].data<T>();
+  const auto term = PLAIT_BODY(int64_t at, int64_t i) {
+    const int64_t row = at / taps;
+    return Sums<T>{dy[row * width + i] * wrapped[row * (width + taps - 1) + at % taps + i]};
+  };
+  SumEachRow<Sums<T>>(
+      k, {k.out[0].size(), width}, term,
+      PLAIT_BODY(int64_t at, Sums<T> total) { result[at] = total[0]; });
 }
 
 Expr ShiftBack(Expr x, Expr shifts) {
