@@ -101,6 +101,62 @@ PLAIT_OP(sum_to_one_norm, NoParams)
     })
     .Dual(PLAIT_BY_TYPE(kReals, out[0], SumToOne));
 
+/// The elements of `x`, or of a copy that is broadcast to `shape`.
+template <typename T>
+const T* Stretched(const KernelCall& k, const Tensor& x, const Shape& shape) {
+  if (x.size() == shape.size()) return x.data<T>();
+  const Tensor copy = k.Scratch(shape, x.dtype);
+  Copy(k, Strided(x).Broadcast(shape), copy);
+  return copy.data<T>();
+}
+
+// In this form, a weight of 0 gives the start exactly, and one of 1 the end.
+template <typename T>
+PLAIT_HOST_DEVICE T Between(T start, T end, T weight) {
+  return (1 - weight) * start + weight * end;
+}
+
+template <typename T>
+void Lerp(const NoParams&, const KernelCall& k) {
+  // A row is all the last axes along which the weight does not change.
+  const Shape &shape = k.out[0].shape, &given = k.in[2].shape;
+  Shape by_row = shape;
+  for (int back = 1; back <= shape.rank(); ++back) {
+    if (back <= given.rank() && given[given.rank() - back] != 1) break;
+    by_row[shape.rank() - back] = 1;
+  }
+  const int64_t rows = by_row.size(), width = shape.size() / rows;
+  const T* start = Stretched<T>(k, k.in[0], shape);
+  const T* end = Stretched<T>(k, k.in[1], shape);
+  const T* weight = Stretched<T>(k, k.in[2], by_row);
+  T* y = k.out[0].data<T>();
+  const auto each_item = PLAIT_BODY(int64_t i) { y[i] = Between(start[i], end[i], weight[i]); };
+  if (width == 1) return ForEach(k, rows, each_item);
+  ForEach(
+      k, {rows, width}, PLAIT_BODY(int64_t row, int64_t column) {
+        const int64_t at = row * width + column;
+        y[at] = Between(start[at], end[at], weight[row]);
+      });
+}
+
+PLAIT_OP(lerp, NoParams)
+    .Doc("Interpolates linearly: (1 - weight) start + weight end. The inputs broadcast.")
+    .Elementwise()
+    .Input("start", "The result where the weight is 0.")
+    .Input("end", "The result where it is 1.")
+    .Input("weight", "Any numbers, such as a column with one for each row.")
+    .DTypes(kFloats)
+    .InferShape([](const NoParams&, Shapes& s) {
+      if (!AllKnown(s.inputs())) return;
+      s.SetOut(0, BroadcastShape(BroadcastShape(s.in(0), s.in(1)), s.in(2)));
+    })
+    .Gradient([](const NoParams&, Backward& b) -> Exprs {
+      const auto summed = [&](Expr x, int input) { return Call("_sum_like", {x, b.x(input)}); };
+      return {summed(b.dy() * (1 - b.x(2)), 0), summed(b.dy() * b.x(2), 1),
+              summed(b.dy() * (b.x(1) - b.x(0)), 2)};
+    })
+    .Dual(PLAIT_BY_TYPE(kReals, out[0], Lerp));
+
 struct MultiplexParams : dmlc::Parameter<MultiplexParams> {
   int num_args;
   PLAIT_PARAMS(MultiplexParams) {
