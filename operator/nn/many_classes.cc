@@ -112,7 +112,7 @@ PLAIT_OP(_mix_rows, NoParams)
 /// Questions whose logits come from the scores of some rows, as many for each sample.
 class Questions {
  public:
-  /// Until it is set, a question is padding: it has a logit of -inf, rightly, and costs nothing.
+  /// Until it is set, a question is padding: a logit of -inf for the answer no, at no cost.
   explicit Questions(int64_t count)
       : rows_(count, kPadding),
         shifts_(count, -std::numeric_limits<double>::infinity()),
@@ -245,9 +245,8 @@ void HierarchicalSigmoid(const TreeParams& p, const KernelCall& k) {
 PLAIT_OP(hierarchical_sigmoid_loss, TreeParams)
     .Doc(
         "For each sample, -log of the chance that a walk down a binary tree ends at its label. "
-        "Node "
-        "1 is the root, and class c is node c + num_classes. From node n, the walk goes to 2 n + 1 "
-        "with the chance sigmoid(data . weight[n - 1] + bias[n - 1]), and else to 2 n.")
+        "Node 1 is the root, and class c is node c + num_classes. From node n, the walk goes to "
+        "2 n + 1 with the chance sigmoid(data . weight[n - 1] + bias[n - 1]), and else to 2 n.")
     .Input("data", "Of shape (batch, features).")
     .Input("label", "Classes, of shape (batch,).")
     .Input("weight", "Of shape (num_classes - 1, features).")

@@ -67,7 +67,8 @@ class Operator:
             if leading < len(args):
                 kwargs = self._name_positional(self._positional, args, leading, kwargs)
                 args = args[:leading]
-        named, attrs = {}, {}
+        named: dict[str, Any] = {}
+        attrs: dict[str, Any] = {}
         for key, value in kwargs.items():
             if self._verbatim and not isinstance(value, kind):
                 attrs[key] = str(value)
