@@ -72,7 +72,8 @@ void KernelTask::Push(const TaskUses& uses, RandomKey key, bool arrays_are_held,
   options.states = uses.states;
   options.bytes = arrays_are_held ? 0 : uses.bytes;
   options.cheap = uses.bytes <= kCheapBytes;
-  options.name = op.array_kernel ? "Custom" : op.name.c_str();  // Only the registry's names last.
+  // Only the registry's names last.
+  options.name = (op.array_kernel || op.specialize != nullptr ? Op::Get(op.name) : op).name.c_str();
   options.label = operation_->node().c_str();
   random_ = key;
 
@@ -129,12 +130,15 @@ void KernelTask::RunOnArrays() const try {
   const auto like = [](const NDArray& x) {
     return NDArray::Empty(x.shape(), x.dtype(), x.device());
   };
-  NDArrays own = arrays_;
-  for (size_t i = 0; i < requests_.size(); ++i) {
-    if (requests_[i] == Req::kNull) own[num_inputs() + i] = like(own[num_inputs() + i]);
+  // An output with no shape yet has no stand-in: the kernel gives it memory, and fills that itself.
+  const bool is_dynamic = operation_->op().has_dynamic_shape;
+  NDArrays own(arrays_.begin(), is_dynamic ? arrays_.begin() + num_inputs() : arrays_.end());
+  for (size_t i = num_inputs(); i < own.size(); ++i) {
+    if (requests_[i - num_inputs()] == Req::kNull) own[i] = like(own[i]);
   }
   WithStandIns(own, random_, [&](Span<const NDArray> stand_ins) {
-    const auto [in, out] = Split(stand_ins.data());
+    const Span<const NDArray> in(stand_ins.data(), num_inputs());
+    const Span<const NDArray> out = Split(is_dynamic ? arrays_.data() : stand_ins.data()).second;
     NDArrays inputs(in.begin(), in.end());
     for (NDArray& input : inputs) {
       const auto is_input = [&](const NDArray& output) { return output.var() == input.var(); };

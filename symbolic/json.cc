@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/warning.h"
 #include "ndarray/custom.h"
+#include "symbolic/group/stored.h"
 #include "symbolic/json_parse.h"
 #include "symbolic/json_upgrade.h"
 #include "symbolic/numpy_shapes.h"
@@ -47,6 +48,7 @@ void CheckIndices(const GraphRecord& file) {
     for (const size_t earlier : record.control_deps) check(earlier);
     PLAIT_CHECK(!record.is_variable() || record.inputs.empty(), Mention(file, node),
                 " is a variable, but has inputs");
+    std::for_each(record.subgraphs.begin(), record.subgraphs.end(), CheckIndices);
   }
   for (const EntryRecord& head : file.heads) {
     PLAIT_CHECK(head.node < count, "\"heads\" refers to node ", head.node, ", but there are only ",
@@ -103,6 +105,11 @@ std::vector<std::string> Unsupported(const GraphRecord& file, const std::vector<
       names.insert("Custom(" + type->second + ")");
     } else if (!record.is_variable() && Op::Find(record.op) == nullptr) {
       names.insert(record.op);
+    } else if (group::HoldsStep(record.op)) {
+      for (const GraphRecord& step : record.subgraphs) {
+        const auto inner = Unsupported(step, NeededNodes(step, /*with_control_deps=*/true));
+        names.insert(inner.begin(), inner.end());
+      }
     }
   }
   return {names.begin(), names.end()};
@@ -153,6 +160,15 @@ class SymbolBuilder {
     }
   }
 
+  void TakeStep(NodeRecord& record) const try {
+    PLAIT_CHECK(record.subgraphs.size() == 1, "\"subgraphs\" must hold one graph, the step");
+    GraphRecord step = std::move(std::exchange(record.subgraphs, {})[0]);
+    if (!step.version) step.version = version();
+    record.attrs[group::kStepAttr] = group::StepToJson(SymbolBuilder(std::move(step)).Build());
+  } catch (const Error& error) {
+    Fail("[", record.op, "] node '", record.name, "': ", error.what());
+  }
+
   std::shared_ptr<const Node> BuildNode(NodeRecord& record) {
     const Op* op = record.is_variable() ? nullptr : &Op::Get(record.op);
     Attrs notes = UpgradeAttrs(op, record.attrs, version());
@@ -161,9 +177,10 @@ class SymbolBuilder {
     if (op != nullptr) {
       // Passes see a node's operation and not its notes.
       has_either_rounding_ |= record.attrs.insert(notes.extract(kEitherRounding)).inserted;
+      if (group::HoldsStep(record.op)) TakeStep(record);
       operation = Operation::Make(*op, std::move(record.attrs), record.inputs.size(), record.name);
       try {
-        PLAIT_CHECK(!record.has_subgraphs, "\"subgraphs\" is not supported");
+        PLAIT_CHECK(record.subgraphs.empty(), "\"subgraphs\" is not supported");
         inputs = Resolve(record.inputs);
         UpgradeInputs(*operation, inputs, notes, version());
         operation->CheckInputCount(inputs.size());

@@ -35,7 +35,6 @@ enum Part {
   kEntry,
   kControlDeps,
   kSubgraphs,
-  kSubgraph,
   kIndex,
   kGraphAttrs,
   kVersion,
@@ -69,7 +68,7 @@ constexpr Production kGrammar[] = {
     {kNode, "control_deps", Type::array, kControlDeps},
     {kNode, "subgraphs", Type::array, kSubgraphs},
     {kControlDeps, "", Type::number_unsigned, kIndex},
-    {kSubgraphs, "", Type::object, kSubgraph},
+    {kSubgraphs, "", Type::object, kGraph},
     {kText, "", Type::object, kGraph},
     {kGraph, "nodes", Type::array, kNodes, true},
     {kGraph, "heads", Type::array, kHeads, true},
@@ -91,11 +90,14 @@ class GraphParser final : public Json::json_sax_t {
       // As in MXNet, what follows the graph is not read.
       Json::sax_parse(text, this, Json::input_format_t::json, /*strict=*/false);
     } catch (const Error& error) {
-      const auto is_node = [](const Level& level) { return level.part == kNode; };
-      if (std::none_of(path_.begin(), path_.end(), is_node)) throw;
-      Fail("node ", graph_.nodes.size(), ": ", error.what());
+      std::string place;
+      auto draft = drafts_.begin();
+      for (const Level& level : path_) {
+        if (level.part == kNode) place += StrCat("node ", (draft++)->graph.nodes.size(), ": ");
+      }
+      Fail(place, error.what());
     }
-    return std::move(graph_);
+    return std::move(graph());
   }
 
   bool null() override { return Skip(Type::null); }
@@ -118,18 +120,19 @@ class GraphParser final : public Json::json_sax_t {
     const Level& parent = path_.back();
     if (parent.part == kEntry && parent.count == 1) entry_.node = number;
     if (parent.part == kEntry && parent.count == 2) entry_.output = number;
-    if (parent.part == kControlDeps) node_.control_deps.push_back(number);
-    if (parent.part == kVersion) graph_.version = std::min<uint64_t>(number, INT64_MAX);
-    if (parent.part == kNumpyShapes) graph_.has_numpy_shapes = number != 0;
+    if (parent.part == kControlDeps) node().control_deps.push_back(number);
+    if (parent.part == kVersion) graph().version = std::min<uint64_t>(number, INT64_MAX);
+    if (parent.part == kNumpyShapes) graph().has_numpy_shapes = number != 0;
     return true;
   }
 
   bool string(std::string& text) override {
     const Part part = Identify(Type::string);
     const Level& parent = path_.back();
-    if (part == kOp) node_.op = text;
-    if (part == kName) node_.name = text;
-    if (part == kAttr) attrs_[kAttrs - parent.part].insert_or_assign(parent.key, text);
+    if (part == kOp) node().op = text;
+    if (part == kName) node().name = text;
+    if (part == kAttr)
+      drafts_.back().attrs[kAttrs - parent.part].insert_or_assign(parent.key, text);
     return true;
   }
 
@@ -151,6 +154,18 @@ class GraphParser final : public Json::json_sax_t {
     size_t count = 0;
     std::bitset<kPartCount> seen{};
   };
+
+  /// A graph that is being read.
+  struct Draft {
+    GraphRecord graph;
+    NodeRecord node;
+    /// The node's attributes under each of the three keys, from the newest, which wins a clash.
+    Attrs attrs[3];
+  };
+
+  GraphRecord& graph() { return drafts_.back().graph; }
+  NodeRecord& node() { return drafts_.back().node; }
+  bool IsAtSubgraph() const { return path_.size() > 1 && path_.end()[-2].part == kSubgraphs; }
 
   /// Counts the next value, and says what it means.
   Part Identify(Type type) {
@@ -183,6 +198,7 @@ class GraphParser final : public Json::json_sax_t {
     PLAIT_CHECK(path_.size() <= kDeepestNesting, "it is nested more than ", kDeepestNesting,
                 " levels deep");
     path_.push_back({Identify(type)});
+    if (IsAtSubgraph()) drafts_.emplace_back();
     return true;
   }
 
@@ -190,11 +206,11 @@ class GraphParser final : public Json::json_sax_t {
     const Level& level = path_.back();
     if (level.part == kNode || level.part == kGraph) CheckComplete(level);
     if (level.part == kNode) EndNode();
-    if (level.part == kSubgraph) node_.has_subgraphs = true;
+    if (IsAtSubgraph()) EndSubgraph();
     if (level.part == kEntry) {
       PLAIT_CHECK(level.count == 2 || level.count == 3, Subject(),
                   " must be [node, output] or [node, output, version]");
-      (path_.end()[-2].part == kHeads ? graph_.heads : node_.inputs).push_back(entry_);
+      (path_.end()[-2].part == kHeads ? graph().heads : node().inputs).push_back(entry_);
     }
     path_.pop_back();
     return true;
@@ -209,18 +225,22 @@ class GraphParser final : public Json::json_sax_t {
   }
 
   void EndNode() {
-    for (Attrs& attrs : attrs_) {
-      node_.attrs.merge(attrs);
+    for (Attrs& attrs : drafts_.back().attrs) {
+      node().attrs.merge(attrs);
       attrs.clear();
     }
-    graph_.nodes.push_back(std::exchange(node_, {}));
+    graph().nodes.push_back(std::exchange(node(), {}));
+  }
+
+  void EndSubgraph() {
+    GraphRecord subgraph = std::move(graph());
+    drafts_.pop_back();
+    node().subgraphs.push_back(std::move(subgraph));
   }
 
   std::vector<Level> path_{{kText}};
-  GraphRecord graph_;
-  NodeRecord node_;
-  /// The node's attributes under each of the three keys, from the newest, which wins a clash.
-  Attrs attrs_[3];
+  /// The file's graph, and then any subgraphs that are open.
+  std::vector<Draft> drafts_{1};
   EntryRecord entry_;
 };
 

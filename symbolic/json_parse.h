@@ -16,6 +16,8 @@ struct EntryRecord {
   size_t output = 0;
 };
 
+struct GraphRecord;
+
 struct NodeRecord {
   bool is_variable() const { return op == "null"; }
 
@@ -25,7 +27,7 @@ struct NodeRecord {
   Attrs attrs;
   std::vector<EntryRecord> inputs;
   std::vector<size_t> control_deps;
-  bool has_subgraphs = false;
+  std::vector<GraphRecord> subgraphs;
 };
 
 struct GraphRecord {

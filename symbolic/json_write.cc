@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/file.h"
+#include "symbolic/group/stored.h"
 #include "symbolic/json.h"
 #include "symbolic/json_upgrade.h"
 #include "symbolic/numpy_shapes.h"
@@ -33,9 +34,26 @@ Attrs AttrsToWrite(const Node& node, bool numpy_shapes) {
   return attrs;
 }
 
+/// Moves the text of a node's step, if it has one, out of its attributes.
+std::string TakeSubgraphs(const Node& node, Attrs& attrs) {
+  if (node.is_variable() || !group::HoldsStep(node.operation->op().name)) return "";
+  std::string text = ", \"subgraphs\": [";
+  const auto step = attrs.extract(group::kStepAttr);
+  for (const char letter : step.mapped()) letter == '\n' ? text += "\n    " : text += letter;
+  return text + "]";
+}
+
 }  // namespace
 
 std::string ToJson(const Symbol& symbol) {
+  for (const auto& node : symbol.Nodes()) {
+    PLAIT_CHECK(!group::HoldsHooks(*node), node->operation->Blame(),
+                "hooks are Python functions, and cannot be stored; save the graph without them");
+  }
+  return group::StepToJson(symbol);
+}
+
+std::string group::StepToJson(const Symbol& symbol) {
   const auto nodes = symbol.Nodes();
   const bool numpy_shapes = std::any_of(nodes.begin(), nodes.end(), HasNumpyShape);
   std::unordered_map<const Node*, size_t> ids;
@@ -51,14 +69,16 @@ std::string ToJson(const Symbol& symbol) {
   std::vector<int64_t> first_outputs{0};
   for (const auto& node : nodes) {
     const Json op = node->is_variable() ? "null" : node->operation->op().name;
-    const Json attrs = AttrsToWrite(*node, numpy_shapes);
+    Attrs all = AttrsToWrite(*node, numpy_shapes);
+    const std::string subgraphs = TakeSubgraphs(*node, all);
+    const Json attrs = all;
     if (node->is_variable()) variables.push_back(lines.size());
     first_outputs.push_back(first_outputs.back() +
                             (node->is_variable() ? 1 : node->operation->num_outputs()));
     ids[node.get()] = lines.size();
     lines.push_back(StrCat("{\"op\": ", op, ", \"name\": ", Json(node->name),
                            attrs.empty() ? "" : ", \"attrs\": " + attrs.dump(),
-                           ", \"inputs\": ", entries(node->inputs), "}"));
+                           ", \"inputs\": ", entries(node->inputs), subgraphs, "}"));
   }
   return StrCat("{\n  \"nodes\": [\n    ", StrJoin(lines, ",\n    "), "\n  ],",
                 "\n  \"arg_nodes\": ", variables, ",",

@@ -115,8 +115,9 @@ std::shared_ptr<const Recipe> Write(const Operation& operation, const Flags& wan
 
 std::shared_ptr<const Recipe> Recipe::For(const OperationPtr& operation, const Flags& wanted,
                                           const Flags& reached) {
-  // Such an operation serves one call, and holds its state.
-  if (operation->op().array_kernel) return Write(*operation, wanted, reached);
+  // Such an operation serves one call, and may hold its state.
+  const Op& op = operation->op();
+  if (op.array_kernel || op.specialize != nullptr) return Write(*operation, wanted, reached);
 
   using Recipes = std::vector<std::shared_ptr<const Recipe>>;
   static thread_local std::unordered_map<OperationPtr, Recipes> cache;

@@ -1,4 +1,5 @@
 #include "python/bindings/bindings.h"
+#include "python/bindings/groups.h"
 
 namespace {
 
@@ -32,4 +33,5 @@ PYBIND11_MODULE(_core, module) {
   BindDlpack(module);
   BindSymbols(module);
   BindCallbacks(module);
+  BindGroups(module);
 }

@@ -165,6 +165,22 @@ def mark_sparse(array: ArrayBase, like: ArrayBase, gradient: NDArray, request: i
 
 # Symbols.
 
+def evaluate(symbol: Symbol, arrays: dict[str, NDArray], device: _Device, /) -> list[NDArray]: ...
+def apply_to_step(
+    op: Op,
+    name: str,
+    attrs: dict[str, Any],
+    notes: dict[str, str],
+    inputs: list[Symbol],
+    results: Symbol,
+    placeholders: Symbol,
+    mark: str,
+    hooks: object,
+    /,
+) -> Symbol: ...
+
+MADE_IN_NOTE: str
+
 def unsupported_operators(text: str | bytes, source: str = ...) -> list[str]: ...
 
 class Node:

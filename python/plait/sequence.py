@@ -10,10 +10,11 @@ import numpy as np
 
 from . import ndarray as nd
 from ._dtype import DTypeLike
+from ._memory import Memory
 from .context import Context
 from .ndarray import NDArray
 
-__all__ = ["pack", "unpack"]
+__all__ = ["Memory", "pack", "unpack"]
 
 
 def pack(

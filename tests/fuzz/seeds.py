@@ -50,6 +50,13 @@ def graph_seeds():
     yield graph(weight, node("_zeros", "z", attrs={"shape": "(0,)"}), is_np_shape=1)
     yield graph(DATA, node("argmax", "m", 0, attr={"axis": "-1"}), mxnet_version=904)
 
+    def step(x, h):
+        return mx.sym.FullyConnected(x + h, num_hidden=2), h
+
+    data, memory = mx.sym.var("data", shape=(3, 2)), mx.sequence.Memory(2)
+    yield mx.sym.recurrent_group(step, (data, mx.sym.var("offsets")), None, memory).tojson()
+    yield mx.sym.generate(lambda _, h: step(h, h), None, data, 0, 1).tojson()
+
 
 def main(folder):
     for target, seeds in (("arrays", array_seeds()), ("graphs", map(str.encode, graph_seeds()))):

@@ -11,6 +11,8 @@ from support.gpus import IS_EMULATED, LIBRARY, needs_emulator
 
 #: These may run on the host. Only LAPACK routines, box matching and proposals may join them.
 HOST_OPERATORS = {"Custom"}
+# These have no kernel of their own, and run those of their steps on any device.
+HOST_OPERATORS |= {"_recurrent_group", "_recurrent_group_grad", "_generate"}
 HOST_OPERATORS |= {f"_linalg_{name}" for name in ["potrf", "potri", "gelqf", "syevd", "trsm"]}
 HOST_OPERATORS |= {"_linalg_inverse", "_linalg_det", "_linalg_slogdet", "_cofactors"}
 HOST_OPERATORS |= {"_contrib_box_nms", "_box_nms_grad", "_contrib_bipartite_matching"}

@@ -94,6 +94,7 @@ def test_every_operator_has_a_row():
 
     covered = canonical(name for case in CASES for name in [case.op, *case.covers])
     covered.add("Custom")  # It has no formula of its own: see tests/ndarray/test_custom.py.
+    covered |= {"_recurrent_group", "_recurrent_group_grad", "_generate"}  # Nor have these.
     assert canonical(mx._core.operator_names()) - covered == set()
 
 

@@ -71,7 +71,10 @@ def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
         (graph(X, node("sum", "a", 0, attrs={"axis": 1})), 'node 1: "axis" must be of type string'),
         (graph(X, node("argmax", "a", 0, attrs={"axis": "1.0"})), "bad attribute axis"),
         (graph(X, node("sum", "a", 0, attrs={"colour": "red"})), "no attribute 'colour'"),
-        (graph(X, node("relu", "a", 0, subgraphs=[{}])), '"subgraphs" is not supported'),
+        (
+            graph(X, node("relu", "a", 0, subgraphs=[{"nodes": [], "heads": []}])),
+            '"subgraphs" is not supported',
+        ),
         (graph(X, node("add_n", "a", 0, attrs={"num_args": "99999"})), "takes 99999 inputs"),
         (graph(X, node("BatchNorm", "a", 0, 0, 0), mxnet_version=900), "takes 5 inputs"),
         (

@@ -6,11 +6,13 @@ from .._operators import Namespace as _Namespace
 from . import _functions, _internal, contrib, image, linalg, op, random, sparse  # noqa: F401
 from ._call import make_function as _make_function
 from ._functions import *  # noqa: F403
+from ._groups import generate, recurrent_group
 from ._mixed import mixed
 from .symbol import Symbol
 
 __all__ = ["Symbol", "contrib", "image", "linalg", "mixed", "op", "random", "sparse"]
 __all__ += _functions.__all__
+__all__ += ["generate", "recurrent_group"]
 
 if TYPE_CHECKING:
     # The function `var` hides the operator of that name, which `op` offers.
