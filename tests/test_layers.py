@@ -61,5 +61,6 @@ def test_only_the_gpu_library_includes_cuda():
     users = {path for path, header in found if needs_cuda(header)}
     assert users
     # These switch on PLAIT_GPU_SIDE.
-    switches = {Path("operator", name) for name in ["for_each.h", "registry.h", "random/sample.h"]}
+    names = ["for_each.h", "registry.h", "random/sample.h", "sum_each_row.h"]
+    switches = {Path("operator", name) for name in names}
     assert {path for path in users if not is_for_gpu(path)} == switches
