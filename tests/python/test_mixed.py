@@ -223,3 +223,47 @@ X, A = sym.var("x", shape=(2, 3)), nd.ones((2, 3))
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_sparse_inputs_and_gradients_pass_through(rng):
+    parts = [
+        terms.full_matrix(sym.var("bag", stype="csr"), "w"),
+        terms.table(sym.var("ids"), 9, "table", sparse_grad=True),
+    ]
+    net = sym.mixed(parts, SIZE)
+    executor = net.simple_bind(mx.cpu(), {"table": "write"}, bag=(5, 6), ids=(5,))
+    bag, w, table = np.eye(5, 6, 1), rng.normal(size=(6, SIZE)), rng.normal(size=(9, SIZE))
+    (y,) = executor.forward(True, bag=nd.array(bag).tostype("csr"), ids=IDS, w=w, table=table)
+    executor.backward()
+    assert_allclose(y.asnumpy(), bag @ w + table[IDS], atol=1e-6)
+    assert executor.grad_dict["table"].indices.asnumpy().tolist() == sorted(set(IDS))
+
+
+def test_a_layer_may_be_the_step_of_a_group_on_batches_of_any_length(rng):
+    def step(x, h):
+        h = sym.mixed([terms.full_matrix(x, "u"), terms.full_matrix(h, "w")], SIZE, "b", "tanh")
+        return h, h
+
+    packed = sym.var("data"), sym.var("offsets")
+    net = sym.recurrent_group(step, packed, memories=mx.sequence.Memory(SIZE))
+    executor = net.simple_bind(mx.cpu(), data=(1, 3), offsets=(2,))
+    u, w, b = (rng.normal(size=executor.arg_dict[name].shape) for name in "uwb")
+    for lengths in [2, 0, 3], [7]:
+        data, offsets = rng.normal(size=(sum(lengths), 3)), np.cumsum([0, *lengths])
+        expected, h = [], None
+        for row, x in enumerate(data):
+            h = np.tanh(x @ u + b + (0 if row in offsets else h @ w))
+            expected.append(h)
+        (y,) = executor.forward(True, data=data, offsets=offsets, u=u, w=w, b=b)
+        assert_allclose(y.asnumpy(), expected, atol=1e-5)
+
+
+def test_the_rows_may_depend_on_values(rng):
+    cuts = {"offsets": OFFSETS, "begin": np.array([1, 0, 0]), "length": np.array([2, 0, 1])}
+    kept, _ = sym.sequence_slice(sym.var("x"), *map(sym.var, cuts))
+    net = sym.mixed([terms.full_matrix(kept, "w")], SIZE, "b")
+    net = sym.mixed([terms.full_matrix(net, "v")], 2)
+    executor = net.simple_bind(mx.cpu(), x=(5, 3), **{n: x.shape for n, x in cuts.items()})
+    x, w, b, v = (rng.normal(size=executor.arg_dict[name].shape) for name in "xwbv")
+    (y,) = executor.forward(x=x, w=w, b=b, v=v, **cuts)
+    assert_allclose(y.asnumpy(), (x[1:4] @ w + b) @ v, atol=1e-5)

@@ -215,3 +215,13 @@ def test_a_failed_pass_spoils_the_state_until_it_is_set(chunks):
         run(executor, chunks[0])
     executor.set_state(start)
     assert_array_equal(np.vstack(run(executor, chunks[0])), right)
+
+
+def test_a_table_keeps_its_sparse_gradient():
+    words = sym.Embedding(DATA, input_dim=50, output_dim=WIDTH, sparse_grad=True, name="words")
+    executor = bound(rnn(words), shapes={"data": (1,), "offsets": (2,)})
+    executor.reset_state()
+    for ids in [7, 3, 7], [40]:
+        executor.forward(True, data=np.array(ids), offsets=np.array([0, len(ids)]))
+        executor.backward()
+        assert executor.grad_dict["words_weight"].indices.asnumpy().tolist() == sorted(set(ids))
