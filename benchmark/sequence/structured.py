@@ -150,5 +150,6 @@ CASES = {
     "ctc-subwords": _ctc(steps=100, classes=1000, labels=20),
     "crf-17-tags": _crf(17, steps=64),
     "crf-49-tags": _crf(49, steps=64),
+    "crf-256-tags": _crf(256, steps=64)._replace(target=None),
     "crf-sentences": _crf(17),
 }

@@ -57,6 +57,15 @@ struct Lanes {
   int64_t place;
 };
 
+template <typename T>
+struct Square {
+  __device__ T Load(Lanes<T> at, int64_t row) const { return (*this)(row, at.place); }
+  __device__ T& operator()(int64_t row, int64_t column) const { return items[row * side + column]; }
+
+  T* items;
+  int64_t side;
+};
+
 /// A place always falls to the same thread, which needs no `Sync` to read what it wrote there.
 struct Crew {
   template <typename T, typename Body>

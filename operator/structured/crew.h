@@ -84,6 +84,22 @@ struct Lanes {
   int64_t count;
 };
 
+/// The rows of each vector's columns lie together, so a walk down them reads memory in order.
+template <typename T>
+struct Square {
+  static constexpr int64_t kLanes = Vec<T>::kLanes;
+
+  HWY_INLINE Vec<T> Load(Lanes<T> at, int64_t row) const {
+    return Vec<T>::Load(items + at.first * side + row * kLanes);
+  }
+  HWY_INLINE T& operator()(int64_t row, int64_t column) const {
+    return items[(column / kLanes * side + row) * kLanes + column % kLanes];
+  }
+
+  T* items;
+  int64_t side;
+};
+
 struct Crew {
   template <typename T, typename Body>
   HWY_INLINE void Share(int64_t count, Body body) const {

@@ -6,7 +6,8 @@
 // faint that terms may have underflowed, the step takes an exponential for each pair instead.
 //
 // The gradient walks from the start. It hands the chance of each tag on to the next tags, in
-// proportion to their terms in its sum.
+// proportion to their terms in its sum. What passes along each move is again the move's factor
+// times a part for either tag, so one matrix product adds it up over the batch.
 
 /// Sums from here up have lost nothing that shows, and their reciprocals are far from overflow.
 template <typename T>
@@ -18,35 +19,44 @@ PLAIT_CREW V ShiftFor(V largest) {
   return Select(largest == kMasked<T>, V(T(0)), largest);
 }
 
-/// The weight, and tables that are made from it. Those have padded rows, `pitch` apart.
+/// Has a place for each move of `weight`.
+template <typename T>
+Square<T> MakeSquare(const KernelCall& k, const Tensor& weight) {
+  const int64_t side = weight.shape[1];
+  const Tensor items = k.Scratch({side * Padded<T>(side)}, weight.dtype);
+  Fill(k, items, 1);  // So that the padding is never faint.
+  return {items.data<T>(), side};
+}
+
+/// The weight, and tables that are made from it.
 template <typename T>
 struct Chain {
   PLAIT_CREW const T* Row(int64_t row) const { return weight + row * tags; }
 
   int64_t tags;
-  int64_t pitch;
   const T* weight;
   /// The largest move from each tag.
   T* ceilings;
-  /// exp(move - ceiling), by the tag that a move leaves.
-  T* factors_from;
-  /// The same, and the moves themselves, by the tag that a move reaches.
-  T* factors_to;
-  T* moves_to;
+  /// exp(move - ceiling), with a row for the tag that a move leaves.
+  Square<T> factors_from;
+  /// The same, and the moves themselves, with a row for the tag that a move reaches.
+  Square<T> factors_to;
+  Square<T> moves_to;
 };
 
 template <typename T>
 Chain<T> MakeChain(const KernelCall& k, const Tensor& weight) {
-  const int64_t tags = weight.shape[1], pitch = Padded<T>(tags), size = tags * pitch;
-  const Tensor tables = k.Scratch({3 * size + pitch}, weight.dtype);
-  Fill(k, tables, 1);  // So that the padding is never faint.
-  T* first = tables.data<T>();
-  const Chain<T> chain = {tags,  pitch,        weight.data<T>(), first + 3 * size,
-                          first, first + size, first + 2 * size};
+  const int64_t tags = weight.shape[1];
+  const Chain<T> chain = {tags,
+                          weight.data<T>(),
+                          k.Scratch<T>(tags),
+                          MakeSquare<T>(k, weight),
+                          MakeSquare<T>(k, weight),
+                          MakeSquare<T>(k, weight)};
+  const auto room = [&](int64_t) { return tags; };
   ForEachJob<T>(
-      k, {tags, tags, 4 * size, kNoRoom}, PLAIT_JOB(Crew crew, int64_t from, T*) {
+      k, {tags, tags, 4 * tags * tags, room}, PLAIT_JOB(Crew crew, int64_t from, T * factors) {
         const T* moves = chain.Row(kCrfMoves + from);
-        T* factors = chain.factors_from + from * pitch;
         Many<T> largest = kMasked<T>;
         crew.Share<T>(
             tags,
@@ -54,13 +64,11 @@ Chain<T> MakeChain(const KernelCall& k, const Tensor& weight) {
         const T ceiling = ShiftFor<T>(crew.Max(largest));
         if (crew.leads()) chain.ceilings[from] = ceiling;
         crew.Share<T>(
-            tags, PLAIT_PART(Lanes<T> at) {
-              at.StoreWhole(factors, Exp(at.Load(moves, kMasked<T>) - ceiling));
-            });
+            tags, PLAIT_PART(Lanes<T> at) { at.Store(factors, Exp(at.Load(moves) - ceiling)); });
         crew.Each(
             tags, PLAIT_PART(int64_t to) {
-              chain.factors_to[to * pitch + from] = factors[to];
-              chain.moves_to[to * pitch + from] = moves[to];
+              chain.factors_from(from, to) = chain.factors_to(to, from) = factors[to];
+              chain.moves_to(to, from) = moves[to];
             });
       });
   return chain;
@@ -116,8 +124,8 @@ template <typename T>
 PLAIT_CREW double SumPaths(Crew crew, const Chain<T>& chain, const CrfSequence<T>& sequence,
                            const T* x, T* room) {
   using V = Many<T>;
-  const int64_t tags = chain.tags, pitch = chain.pitch;
-  T *unshifted = room, *powers = room + pitch;
+  const int64_t tags = chain.tags;
+  T *unshifted = room, *powers = room + Padded<T>(tags);
   double shifts = 0;
   for (int64_t t = sequence.length - 1; t >= 0; --t) {
     T* scores = sequence.scores + t * tags;
@@ -125,15 +133,14 @@ PLAIT_CREW double SumPaths(Crew crew, const Chain<T>& chain, const CrfSequence<T
     crew.Share<T>(
         tags, PLAIT_PART(Lanes<T> at) {
           const auto term = PLAIT_PART(int64_t to) {
-            return at.LoadWhole(chain.factors_to + to * pitch) * powers[to];
+            return chain.factors_to.Load(at, to) * powers[to];
           };
           const bool is_last = t == sequence.length - 1;
           const V sum = is_last ? V(T(1)) : SumOver<T>(tags, term);
-          V onwards =
-              is_last ? at.Load(chain.Row(kCrfEnd)) : Log(sum) + at.LoadWhole(chain.ceilings);
+          V onwards = is_last ? at.Load(chain.Row(kCrfEnd)) : Log(sum) + at.Load(chain.ceilings);
           if (Any(sum < kFaint<T>)) {
             const auto exponent = PLAIT_PART(int64_t to) {
-              return at.LoadWhole(chain.moves_to + to * pitch) + scores[tags + to];
+              return chain.moves_to.Load(at, to) + scores[tags + to];
             };
             const V shift = ShiftFor<T>(MaxOver<T>(tags, exponent));
             V total = T(0);
@@ -172,7 +179,7 @@ void CrfLoss(const KernelCall& k) {
   const T* data = k.in[0].data<T>();
   T *loss = k.out[0].data<T>(), *scores = k.out[1].data<T>(), *sums = k.out[2].data<T>();
 
-  const auto room = [&](int64_t) { return 2 * chain.pitch; };
+  const auto room = [&](int64_t) { return 2 * Padded<T>(tags); };
   ForEachJob<T>(
       k, {k.out[0].size(), tags, CrfWork(k.in[0].shape), room},
       PLAIT_JOB(Crew crew, int64_t job, T * own) {
@@ -194,53 +201,69 @@ void CrfLoss(const KernelCall& k) {
       });
 }
 
-/// Writes the data's gradient for a sequence that is not empty, and adds the weight's to `dw`,
-/// whose rows are padded. `room` holds three such rows.
+/// Where the gradient of a sequence goes.
+template <typename T>
+struct CrfGradient {
+  T* data;
+  /// These two have a row for each step. A move into that step takes its factor, times `leaving` of
+  /// the tag that it leaves, times `reaching` of the tag that it reaches.
+  T* leaving;
+  T* reaching;
+  /// Adds up the rest of the weight's gradient: that of the labels, the ends and faint sums.
+  double* weight;
+};
+
+/// `room` holds three padded rows.
 template <typename T>
 PLAIT_CREW void SpreadChances(Crew crew, const Chain<T>& chain, const CrfSequence<T>& sequence,
-                              T dy, T* dx, T* dw, T* room) {
+                              T dy, const CrfGradient<T>& gradient, T* room) {
   using V = Many<T>;
-  const int64_t tags = chain.tags, pitch = chain.pitch;
-  const auto add = PLAIT_PART(Lanes<T> at, T * to, V x) {
-    at.StoreWhole(to, at.LoadWhole(to) + x);
+  const int64_t tags = chain.tags, pitch = Padded<T>(tags);
+  const auto add_to_weight = PLAIT_PART(int64_t row, const T* chances) {
+    crew.Each(
+        tags, PLAIT_PART(int64_t tag) { gradient.weight[row * tags + tag] += chances[tag] * dy; });
   };
-  const auto chances = PLAIT_PART(int64_t t) { return room + t % 2 * pitch; };
-  T* ratios = room + 2 * pitch;
 
   for (int64_t t = 0; t < sequence.length; ++t) {
-    const T* scores = sequence.scores + t * tags;
-    T* now = chances(t);
+    const int64_t at_step = (sequence.first + t) * tags;
+    const T *scores = sequence.scores + t * tags, *before = room + (t + 1) % 2 * pitch;
+    T *now = room + t % 2 * pitch, *pairs = room + 2 * pitch;
+    T *leaving = gradient.leaving + at_step, *reaching = gradient.reaching + at_step;
     const auto hand_on_exactly = PLAIT_PART(int64_t row, T chance) {
       const Entries<T> entries(crew, tags, chain.Row(row), scores);
       crew.Share<T>(
           tags, PLAIT_PART(Lanes<T> at) {
             const V pair = entries.Term(at) * (chance / entries.total);
-            add(at, now, pair);
-            add(at, dw + row * pitch, pair * dy);
+            at.StoreWhole(pairs, pair);
+            at.StoreWhole(now, at.LoadWhole(now) + pair);
           });
+      add_to_weight(row, pairs);
     };
 
     if (t == 0) {
       crew.Share<T>(
-          tags, PLAIT_PART(Lanes<T> at) { at.StoreWhole(now, T(0)); });
+          tags, PLAIT_PART(Lanes<T> at) {
+            at.StoreWhole(now, T(0));
+            at.Store(leaving, T(0));
+            at.Store(reaching, T(0));
+          });
       hand_on_exactly(kCrfStart, 1);
     } else {
-      const T *before = chances(t - 1), *sums = sequence.sums + (t - 1) * tags;
+      const T* sums = sequence.sums + (t - 1) * tags;
       crew.Share<T>(
           tags, PLAIT_PART(Lanes<T> at) {
             const V sum = at.Load(sums, 1);
-            at.StoreWhole(ratios, Select(sum < kFaint<T>, V(T(0)), at.LoadWhole(before) / sum));
+            at.Store(leaving, Select(sum < kFaint<T>, V(T(0)), at.LoadWhole(before) / sum));
           });
       crew.Sync();
       crew.Share<T>(
           tags, PLAIT_PART(Lanes<T> at) {
-            const V power = Exp(at.Load(scores, kMasked<T>)), weighted = power * dy;
             const auto term = PLAIT_PART(int64_t from) {
-              const V part = at.LoadWhole(chain.factors_from + from * pitch) * ratios[from];
-              add(at, dw + (kCrfMoves + from) * pitch, part * weighted);
-              return part;
+              return chain.factors_from.Load(at, from) * leaving[from];
             };
+            const V power = Exp(at.Load(scores, kMasked<T>));
             at.StoreWhole(now, SumOver<T>(tags, term) * power);
+            at.Store(reaching, power * dy);
           });
       for (int64_t from = 0; from < tags; ++from) {
         if (sums[from] < kFaint<T> && before[from] != 0) {
@@ -250,18 +273,16 @@ PLAIT_CREW void SpreadChances(Crew crew, const Chain<T>& chain, const CrfSequenc
     }
 
     const bool is_last = t == sequence.length - 1;
+    if (is_last) add_to_weight(kCrfEnd, now);
     crew.Share<T>(
-        tags, PLAIT_PART(Lanes<T> at) {
-          const V gradient = at.LoadWhole(now) * dy;
-          at.Store(dx + t * tags, gradient);
-          if (is_last) add(at, dw + kCrfEnd * pitch, gradient);
-        });
+        tags,
+        PLAIT_PART(Lanes<T> at) { at.Store(gradient.data + at_step, at.LoadWhole(now) * dy); });
     crew.Sync();
     if (crew.leads()) {
       const int64_t label = sequence.labels[t];
-      dx[t * tags + label] -= dy;
-      dw[WayIn(sequence.labels, t) * pitch + label] -= dy;
-      if (is_last) dw[kCrfEnd * pitch + label] -= dy;
+      gradient.data[at_step + label] -= dy;
+      gradient.weight[WayIn(sequence.labels, t) * tags + label] -= dy;
+      if (is_last) gradient.weight[kCrfEnd * tags + label] -= dy;
     }
     crew.Sync();
   }
@@ -272,39 +293,46 @@ void CrfLossGrad(const KernelCall& k) {
   const Shape& shape = k.in[1].shape;
   const CrfBatch batch = ReadCrfBatch(k, k.in[2], k.in[3], shape);
   const Chain<T> chain = MakeChain<T>(k, k.in[4]);
-  const int64_t tags = chain.tags, pitch = chain.pitch, sequences = k.in[0].size();
+  const int64_t tags = chain.tags, sequences = k.in[0].size(), size = k.out[1].size();
   const T* dy = k.in[0].data<T>();
   T *scores = k.in[1].data<T>(), *sums = k.in[5].data<T>();
-  T *dx = k.out[0].data<T>(), *dw = k.out[1].data<T>();
 
   // Each job has a run of sequences and a table of its own, so no sum depends on the threads. The
   // tables together are at most a few times the size of the data.
   constexpr int64_t kMostTables = 256;
-  const int64_t tables = std::min({sequences, kMostTables, 1 + 4 * shape[0] / tags});
-  const int64_t size = (kCrfMoves + tags) * pitch;
-  T* parts = k.Scratch<T>(tables * size);
-  const auto room = [&](int64_t) { return 3 * pitch; };
+  const int64_t jobs = std::min({sequences, kMostTables, 1 + 4 * shape[0] / tags});
+  const DType dtype = k.out[0].dtype;
+  const Tensor tables = k.Scratch({jobs, size}, DType::kFloat64);
+  const Tensor leaving = k.Scratch(shape, dtype), reaching = k.Scratch(shape, dtype);
+  const CrfGradient<T> whole = {k.out[0].data<T>(), leaving.data<T>(), reaching.data<T>(),
+                                tables.data<double>()};
+  Fill(k, tables, 0);
+  const auto room = [&](int64_t) { return 3 * Padded<T>(tags); };
   ForEachJob<T>(
-      k, {tables, tags, CrfWork(shape), room}, PLAIT_JOB(Crew crew, int64_t job, T * own) {
-        T* part = parts + job * size;
-        crew.Share<T>(
-            size, PLAIT_PART(Lanes<T> at) { at.StoreWhole(part, T(0)); });
-        crew.Sync();
-        for (int64_t i = job * sequences / tables; i < (job + 1) * sequences / tables; ++i) {
-          const CrfSequence<T> sequence(batch, i, tags, scores, sums);
-          SpreadChances(crew, chain, sequence, dy[i], dx + sequence.first * tags, part, own);
+      k, {jobs, tags, CrfWork(shape), room}, PLAIT_JOB(Crew crew, int64_t job, T * own) {
+        CrfGradient<T> gradient = whole;
+        gradient.weight += job * size;
+        for (int64_t i = job * sequences / jobs; i < (job + 1) * sequences / jobs; ++i) {
+          SpreadChances(crew, chain, CrfSequence<T>(batch, i, tags, scores, sums), dy[i], gradient,
+                        own);
         }
       });
 
+  const Tensor total = k.Scratch({1, size}, DType::kFloat64);
+  const Tensor product = k.Scratch({tags, tags}, dtype);
+  Reduce(k, Reduction::kSum, tables, total);
+  MatMul(k, {1, tags, tags, shape[0]}, {leaving, /*transposed=*/true}, {reaching}, {product});
+  const double* rest = total.data<double>();
+  const T* passed = product.data<T>();
+  T* dw = k.out[1].data<T>();
   ForEachJob<T>(
-      k, {kCrfMoves + tags, tags, tables * size / 8, kNoRoom},
-      PLAIT_JOB(Crew crew, int64_t row, T*) {
-        crew.Share<T>(
-            tags, PLAIT_PART(Lanes<T> at) {
-              const auto term = PLAIT_PART(int64_t table) {
-                return at.LoadWhole(parts + table * size + row * pitch);
-              };
-              at.Store(dw + row * tags, SumOver<T>(tables, term));
+      k, {kCrfMoves + tags, tags, size, kNoRoom}, PLAIT_JOB(Crew crew, int64_t row, T*) {
+        const int64_t from = row - kCrfMoves;
+        crew.Each(
+            tags, PLAIT_PART(int64_t to) {
+              const T moved =
+                  from < 0 ? 0 : chain.factors_from(from, to) * passed[from * tags + to];
+              dw[row * tags + to] = static_cast<T>(rest[row * tags + to] + moved);
             });
       });
 }
@@ -319,22 +347,30 @@ inline void CrfDecode(const KernelCall& k) {
   const int64_t* labels = compares ? ReadTags(k, k.in[3], host_offsets, tags) : nullptr;
   const int64_t* offsets = OnDevice(k, host_offsets.values());
   const double* data = Converted(k, k.in[0], DType::kFloat64).data<double>();
-  const double* weight = Converted(k, k.in[2], DType::kFloat64).data<double>();
+  const Tensor wide_weight = Converted(k, k.in[2], DType::kFloat64);
+  const double* weight = wide_weight.data<double>();
   int32_t* paths = k.out[0].data<int32_t>();
   const Tensor mistakes = k.Scratch({compares ? shape[0] : 0}, DType::kInt32);
   int32_t* is_wrong = mistakes.data<int32_t>();
+
+  const Square<double> moves = MakeSquare<double>(k, wide_weight);
+  ForEachJob<double>(
+      k, {tags, tags, tags * tags, kNoRoom}, PLAIT_JOB(Crew crew, int64_t from, double*) {
+        const double* row = weight + (kCrfMoves + from) * tags;
+        crew.Each(
+            tags, PLAIT_PART(int64_t to) { moves(from, to) = row[to]; });
+      });
 
   const auto room = [&](int64_t job) { return host_offsets.length(job) * pitch; };
   ForEachJob<double>(
       k, {host_offsets.count(), tags, CrfWork(shape), room},
       PLAIT_JOB(Crew crew, int64_t job, double* best) {
         const int64_t first = offsets[job], length = offsets[job + 1] - first;
-        const double* moves = weight + kCrfMoves * tags;
         for (int64_t t = 0; t < length; ++t) {
           crew.Share<double>(
               tags, PLAIT_PART(Lanes<double> at) {
                 const auto way = PLAIT_PART(int64_t from) {
-                  return at.Load(moves + from * tags) + best[(t - 1) * pitch + from];
+                  return moves.Load(at, from) + best[(t - 1) * pitch + from];
                 };
                 const V way_in =
                     t == 0 ? at.Load(weight + kCrfStart * tags) : MaxOver<double>(tags, way);
@@ -345,17 +381,20 @@ inline void CrfDecode(const KernelCall& k) {
         if (!crew.leads()) return;
 
         // Only the best path needs back-pointers, so each is found again from the scores.
-        const double* ways_out = weight + kCrfEnd * tags;
-        for (int64_t t = length - 1, apart = 1; t >= 0; --t, apart = tags) {
+        for (int64_t t = length - 1; t >= 0; --t) {
+          const int32_t next = t + 1 < length ? paths[first + t + 1] : -1;
           int32_t tag = 0;
           double top = kMasked<double>;
-          for (int64_t i = 0; i < tags; ++i) {
-            const double score = best[t * pitch + i] + ways_out[i * apart];
-            if (score > top) tag = static_cast<int32_t>(i), top = score;
+          for (int32_t i = 0; i < tags; ++i) {
+            const double way_out = next < 0 ? weight[kCrfEnd * tags + i] : moves(i, next);
+            const double score = best[t * pitch + i] + way_out;
+            if (score > top) {
+              tag = i;
+              top = score;
+            }
           }
           paths[first + t] = tag;
           if (compares) is_wrong[first + t] = tag != labels[first + t];
-          ways_out = moves + tag;
         }
       });
   if (compares) Store(k, mistakes, k.out[1]);

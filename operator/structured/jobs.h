@@ -15,6 +15,9 @@
 //     a vector or a number, and `at.Store` writes them. `LoadWhole` and `StoreWhole` are quicker,
 //     and need arrays of `Padded<T>(count)` items.
 //
+//   Square<T>{items, side}
+//     A matrix of `side * Padded<T>(side)` items, laid out for `Load(at, row)` of row after row.
+//
 //   crew.Each(count, PLAIT_PART(int64_t i) { ... }) and crew.leads()
 //     The same for plain numbers, and whether this is the one member that does what is not shared.
 //

@@ -55,7 +55,7 @@ def check_crf(sequences, labels, weight, oracle, slack=1):
     losses, dxs, dws = zip(*results, strict=True)
     assert_close(loss, losses, slack)
     assert_close(dx, np.concatenate(list(map(np.multiply, dxs, dy))), slack)
-    assert_close(dw, np.tensordot(dy, dws, 1), slack)
+    assert_close(dw, np.tensordot(dy, dws, 1), slack + len(dx) / 50)  # It sums over the rows.
 
 
 def decode(sequences, weight):
