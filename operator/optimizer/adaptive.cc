@@ -25,6 +25,7 @@ const UpdateForm kAdam(
     {kMean, kVar});
 
 PLAIT_UPDATE_OP(adam_update, AdamParams, kAdam);
+PLAIT_UPDATE_OP(_lazy_adam_update, AdamParams, kAdam.Lazy());
 
 struct AdamWParams : UpdateParams<AdamWParams> {
   PLAIT_PARAMS(AdamWParams) {
@@ -76,6 +77,7 @@ const UpdateForm kAdaGrad(StepRule::kAdaGrad,
                           {{"history", "The sum of g * g."}});
 
 PLAIT_UPDATE_OP(_sparse_adagrad_update, AdaGradParams, kAdaGrad);
+PLAIT_UPDATE_OP(_lazy_adagrad_update, AdaGradParams, kAdaGrad.Lazy());
 
 template <bool kIsCentred>
 struct RmsPropParams : UpdateParams<RmsPropParams<kIsCentred>> {
@@ -128,6 +130,7 @@ const UpdateForm kFtrl(
     {{"z", "The sum of the corrected gradients."}, {"n", "The sum of g * g."}});
 
 PLAIT_UPDATE_OP(ftrl_update, FtrlParams, kFtrl);
+PLAIT_UPDATE_OP(_lazy_ftrl_update, FtrlParams, kFtrl.Lazy());
 
 struct FtmlParams : UpdateParams<FtmlParams> {
   PLAIT_PARAMS(FtmlParams) {

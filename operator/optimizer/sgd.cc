@@ -45,6 +45,8 @@ const UpdateForm kManySgd = kSgd.Many({"lrs", "wds"});
 
 PLAIT_UPDATE_OP(sgd_update, SgdParams<kNone>, kSgd);
 PLAIT_UPDATE_OP(mp_sgd_update, SgdParams<kNone>, kSgd.Mixed());
+PLAIT_UPDATE_OP(_lazy_sgd_update, SgdParams<kNone>, kSgd.Lazy());
+PLAIT_UPDATE_OP(_lazy_mp_sgd_update, SgdParams<kNone>, kSgd.Mixed().Lazy());
 PLAIT_UPDATE_OP(multi_sgd_update, ManyParams<kNone>, kManySgd);
 PLAIT_UPDATE_OP(multi_mp_sgd_update, ManyParams<kNone>, kManySgd.Mixed());
 PLAIT_UPDATE_OP(preloaded_multi_sgd_update, PreloadedParams<kNone>, kSgd.Preloaded());
@@ -58,6 +60,8 @@ const UpdateForm kManyMomentum = kMomentum.Many({"lrs", "wds"});
 
 PLAIT_UPDATE_OP(sgd_mom_update, SgdParams<kWithMomentum>, kMomentum);
 PLAIT_UPDATE_OP(mp_sgd_mom_update, SgdParams<kWithMomentum>, kMomentum.Mixed());
+PLAIT_UPDATE_OP(_lazy_sgd_mom_update, SgdParams<kWithMomentum>, kMomentum.Lazy());
+PLAIT_UPDATE_OP(_lazy_mp_sgd_mom_update, SgdParams<kWithMomentum>, kMomentum.Mixed().Lazy());
 PLAIT_UPDATE_OP(multi_sgd_mom_update, ManyParams<kWithMomentum>, kManyMomentum);
 PLAIT_UPDATE_OP(multi_mp_sgd_mom_update, ManyParams<kWithMomentum>, kManyMomentum.Mixed());
 PLAIT_UPDATE_OP(preloaded_multi_sgd_mom_update, PreloadedParams<kWithMomentum>,

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "operator/cuda/packs.cuh"
+#include "operator/cuda/walk.cuh"
 #include "operator/optimizer/step.h"
 #include "operator/scalar_math.h"
 
@@ -69,9 +69,18 @@ template <typename T, typename Rule>
 struct Update {
   static constexpr int kInputs = 2 + Rule::kStates;
 
-  __device__ void operator()(int64_t at, bool whole) const {
+  __device__ void operator()(int64_t in_grad, bool whole) const {
+    int64_t at = in_grad;
+    if (rows != nullptr) {
+      const cuda::Divisor::Result place = width.Divide(in_grad);
+      const int64_t row = rows[place.quotient];
+      if (row < 0 || row >= length) return;
+      at = row * width.value() + place.remainder;
+    }
     cuda::Pack<T, kLanes> packs[kInputs];
-    PLAIT_UNROLL_LOOP for (int i = 0; i < kInputs; ++i) packs[i] = in[i].Load(at, whole);
+    PLAIT_UNROLL_LOOP for (int i = 0; i < kInputs; ++i) {
+      packs[i] = in[i].Load(i == 1 ? in_grad : at, whole);
+    }
     Rule own = rule;
     own.r.Fetch();
     PLAIT_UNROLL_LOOP for (int lane = 0; lane < kLanes; ++lane) {
@@ -89,6 +98,10 @@ struct Update {
   Floats<T> result;
   Floats<T> copy;
   Floats<T> in[kInputs];
+  // For a step by rows: those, and the extents of the weight.
+  const int64_t* rows = nullptr;
+  int64_t length = 0;
+  cuda::Divisor width{};
 };
 
 template <typename T, typename Rule>
@@ -99,7 +112,13 @@ void Launch(Stream& stream, const Step& step, const Rule& rule) {
   for (int i = 0; i < Rule::kStates; ++i) update.in[2 + i] = Floats<T>(step.states[i]);
   bool aligned = update.result.IsAligned() && update.copy.IsAligned();
   for (const Floats<T>& x : update.in) aligned &= x.IsAligned();
-  cuda::ForEachPack<kLanes>(stream, step.weight->size(), aligned, update);
+  if (step.rows != nullptr) {
+    update.rows = step.rows;
+    update.length = step.weight->shape[0];
+    update.width = cuda::Divisor(step.grad->size() / step.grad->shape[0]);
+    aligned &= update.width.value() % kLanes == 0;
+  }
+  cuda::ForEachPack<kLanes>(stream, step.grad->size(), aligned, update);
 }
 
 void TakeStepGpu(Stream& stream, const Step& step) {

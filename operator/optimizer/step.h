@@ -56,6 +56,9 @@ struct Step {
   const Tensor* result = nullptr;
   /// If set, it gets the result too.
   const Tensor* copy = nullptr;
+  /// If set, `grad` has only these rows of the others, and no other row is touched. They are int64,
+  /// on the device, and all differ.
+  const int64_t* rows = nullptr;
 
   // Single numbers of `dtype()` on the device. Each of the first three, if set, replaces its field.
   const void* lr = nullptr;

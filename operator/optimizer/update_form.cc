@@ -69,6 +69,14 @@ UpdateForm UpdateForm::Rescaled() const {
   return form;
 }
 
+UpdateForm UpdateForm::Lazy() const {
+  UpdateForm form = *this;
+  form.is_lazy_ = true;
+  form.doc_ += " Only the rows that grad has are touched.";
+  form.numbers_ = {{"rows", "Which rows those are: a vector, with no row twice."}};
+  return form;
+}
+
 std::string UpdateForm::ListDoc() const {
   std::vector<std::string> names;
   for (const Port& member : group_) names.push_back(member.name);
@@ -84,6 +92,7 @@ void UpdateForm::Check(const UpdateFields& p) const {
 }
 
 void UpdateForm::InferShape(const UpdateFields& p, Shapes& s) const {
+  if (is_lazy_) return InferLazyShape(s);
   for (int i = 0; i < p.num_weights; ++i) {
     const int weight = i * group_size();
     s.Tie(weight, i);
@@ -93,6 +102,15 @@ void UpdateForm::InferShape(const UpdateFields& p, Shapes& s) const {
   for (int i = p.num_weights * group_size(); i < s.num_inputs(); ++i) {
     is_preloaded_ ? s.SetIn(i, {p.num_weights}) : InferNumber(s, i);
   }
+}
+
+void UpdateForm::InferLazyShape(Shapes& s) const {
+  s.Tie(0, 0);
+  for (int state = kFirstState; state < group_size(); ++state) s.Tie(state, 0);
+  s.SetIn(group_size(), {Shape::kUnknown});
+  if (!s.in(0).has_rank()) return;
+  PLAIT_CHECK(s.in(0).rank() > 0, "the weight must have at least one axis");
+  s.SetIn(1, WithExtent(s.in(0), 0, s.in(group_size())[0]));
 }
 
 void UpdateForm::InferType(const UpdateFields& p, Types& t) const {
@@ -114,7 +132,7 @@ void UpdateForm::InferType(const UpdateFields& p, Types& t) const {
     TieInputs(t, weight, end_of_alike);
     t.Tie(like_output, i);
   }
-  for (int i = p.num_weights * group_size(); i < t.num_inputs(); ++i)
+  for (int i = p.num_weights * group_size(); i < t.num_inputs() && !is_lazy_; ++i)
     InferFloats(t, i, DType::kFloat32);
 }
 
@@ -130,7 +148,10 @@ Step UpdateForm::StepOf(const UpdateFields& p, const KernelCall& k, int index) c
   if (!p.etas.empty()) step.fields.eta = p.etas[index];
   if (!p.step_count.empty()) step.fields.t = p.step_count[index];
   const Tensor* numbers = k.in.end() - numbers_.size();
-  if (is_preloaded_) {
+  if (is_lazy_) {
+    Store(k, group[0], k.out[index]);  // In place, that is no work.
+    step.rows = Converted(k, numbers[0], DType::kInt64).data<int64_t>();
+  } else if (is_preloaded_) {
     step.lr = NumberFor(k, step, numbers[0], index);
     step.wd = NumberFor(k, step, numbers[1], index);
   } else if (!numbers_.empty()) {

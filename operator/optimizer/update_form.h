@@ -25,6 +25,8 @@ class UpdateForm {
   UpdateForm Preloaded() const;
   /// `rescale_grad` is an array.
   UpdateForm Rescaled() const;
+  /// The gradient has only some rows, whose numbers are an array. The others do not change.
+  UpdateForm Lazy() const;
 
   /// Starts the registration, which `TakeSteps` or another kernel of the form's own completes.
   template <typename Params>
@@ -68,6 +70,7 @@ class UpdateForm {
   std::string ListDoc() const;
   void Check(const UpdateFields& p) const;
   void InferShape(const UpdateFields& p, Shapes& s) const;
+  void InferLazyShape(Shapes& s) const;
   void InferType(const UpdateFields& p, Types& t) const;
 
   StepRule rule_;
@@ -79,6 +82,7 @@ class UpdateForm {
   bool is_mixed_ = false;
   bool is_many_ = false;
   bool is_preloaded_ = false;
+  bool is_lazy_ = false;
 };
 
 /// Input `input` is floats, of `usual` dtype if nothing else decides.

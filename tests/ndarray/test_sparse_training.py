@@ -128,6 +128,16 @@ def test_a_step_takes_no_memory_that_grows_with_the_table(stype):
     assert_array_equal(np.flatnonzero(table.asnumpy().any(1)), np.unique(IDS))
 
 
+def test_a_row_sparse_weight_is_spread_out_just_once():
+    table = nd.sparse.row_sparse_array(([[1, 2]], [7]), (200_000, 2))
+    for _ in range(2):
+        nd.waitall()
+        mx.storage.reset_peak()
+        check(embed([7, 8], table), "default", [[1, 2], [0, 0]])
+    memory = mx.storage.memory_stats()
+    assert memory.peak - memory.live < 100_000
+
+
 def test_csr_labels(rng):
     p = rng.uniform(0.1, 0.9, (3, 4))
     label = nd.sparse.csr_matrix(([0.25, 0, 1], [1, 3, 0], [0, 2, 2, 3]), (3, 4))

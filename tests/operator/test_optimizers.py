@@ -46,7 +46,10 @@ def test_in_place_gives_the_same_bits(case, dtype):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_in_place_takes_no_temporaries(case, dtype):
     size = 20_000
-    arrays = to_arrays(mx, [np.resize(x, size) if x.ndim > 1 else x for x in case.draw(dtype)])
+    inputs = [np.resize(x, size) if x.ndim > 1 else x for x in case.draw(dtype)]
+    if "lazy" in case.op:
+        inputs = [*(np.resize(x, size) for x in inputs[:-1]), np.arange(size)]
+    arrays = to_arrays(mx, inputs)
     nd.waitall()
     mx.storage.reset_peak()
     update_in_place(mx, case.op, case.attrs, arrays)
@@ -176,6 +179,7 @@ for row, (op, attrs, count) in enumerate(json.loads(str(table))):
 @pytest.mark.peers
 def test_the_forms_that_the_table_cannot_compare_match_mxnet():
     cases = [case for case in varied_cases(4) if "_update" in case.op and case.unlike_mxnet]
+    cases = [case for case in cases if "sparse" not in case.op]  # test_sparse_training.py has it.
     inputs = [case.draw("float16" if "mp_" in case.op else "float32") for case in cases]
     for case, own in zip(cases, inputs, strict=True):
         if case.op == "_multi_mp_lamb_update":  # MXNet takes the norm of the narrow weight.

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.operator_cases import Case, Uniform, Wide
+from support.operator_cases import Case, Uniform, Whole, Wide
 
 
 def clip(x, bound):
@@ -39,6 +39,12 @@ def signsgd(weight, grad, *, lr, wd=0, **_):
 def signum(weight, grad, mom, *, lr, momentum=0, wd=0, wd_lh=0, **more):
     mom = moved(mom, -scaled(grad, **more) - wd * weight, momentum)
     return [(1 - lr * wd_lh) * weight + lr * np.sign(mom), mom]
+
+
+def adagrad(weight, grad, history, *, lr, epsilon=1e-7, wd=0, **more):
+    g = scaled(grad, **more)
+    history = history + g * g
+    return [weight - lr * (g / np.sqrt(history + epsilon) + wd * weight), history]
 
 
 def rmsprop(weight, grad, n, *, lr, gamma1=0.95, epsilon=1e-8, wd=0, clip_weights=-1, **more):
@@ -150,6 +156,7 @@ STATES = {
     nag_mom: [ANY],
     signsgd: [],
     signum: [ANY],
+    adagrad: [POSITIVE],
     rmsprop: [POSITIVE],
     rmspropalex: [(1, 2), (-0.5, 0.5), ANY],
     ftrl: [ANY, POSITIVE],
@@ -167,6 +174,7 @@ UNLIKE_MXNET = {
     "_adamw_update": "MXNet overwrites the gradient",
     "mp_lamb_update_phase1": "MXNet takes only float16",
     "mp_nag_mom_update": "MXNet's mom decays by the new weight",
+    "_sparse_adagrad_update": "MXNet's takes no dense array",
 }
 
 
@@ -212,6 +220,39 @@ def update(op, rule, shapes, **attrs):
         empty=range(size),
         slack=8 if "t" in attrs or "step_count" in attrs else 1,  # 1 - beta^t cancels.
         unlike_mxnet="MXNet fails without `out`" if "multi" in op else UNLIKE_MXNET.get(op, ""),
+    )
+
+
+class Rows(Whole):
+    """Some of a weight's, which all differ."""
+
+    def draw(self, rng):
+        return rng.permutation(self.high)[: self.shape[0]]
+
+
+def lazy(op, rule, shape, count):
+    """The update `op`, for a gradient of `count` rows."""
+    whole = update(op, rule, [shape], **RATES)
+    weight, _, *states = whole.inputs
+
+    def run(weight, grad, *rest):
+        *states, rows = rest
+        rows = rows.astype(int)
+        parts = [weight[rows], grad, *(state[rows] for state in states)]
+        after = [x.copy() for x in (weight, grad, *states)]
+        for i, new in {0: whole.reference(*parts)[0], **whole.states(*parts)}.items():
+            after[i][rows] = new
+        return after
+
+    return Case(
+        f"_lazy_{op}",
+        [weight, (count, *shape[1:]), *states, Rows((count,), 0, shape[0])],
+        lambda *arrays: run(*arrays)[0],
+        whole.attrs,
+        states=lambda *arrays: dict(enumerate(run(*arrays)[2:], start=2)),
+        differentiable=False,
+        empty=[1, len(whole.inputs)],
+        unlike_mxnet="Plait's own",
     )
 
 
@@ -284,6 +325,7 @@ def updates(draw_shape, draw_count, draw):
             f"_multi_{mp}lamb_update", lamb, "learning_rates wds step_count", f"{aim} {bounds}"
         )
     yield one("signsgd_update", signsgd, usual)
+    yield one("_sparse_adagrad_update", adagrad, f"{usual} epsilon")
     yield one("signum_update", signum, f"{usual} momentum wd_lh")
     yield one("rmsprop_update", rmsprop, f"{usual} gamma1 epsilon clip_weights")
     yield one("rmspropalex_update", rmspropalex, f"{usual} gamma1 gamma2 epsilon clip_weights")
@@ -312,6 +354,13 @@ def drawer(rng, skips_bounds):
 
 
 CASES = [
+    lazy("sgd_update", sgd, (30,), 12),
+    lazy("mp_sgd_update", sgd, (6, 4), 3),
+    lazy("sgd_mom_update", sgd_mom, (9, 2, 4), 4),
+    lazy("mp_sgd_mom_update", sgd_mom, (3, 4099), 2),
+    lazy("adam_update", adam, (200, 102), 180),
+    lazy("adagrad_update", adagrad, (7, 5), 7),
+    lazy("ftrl_update", ftrl, (7, 5), 3),
     *updates(lambda: (3, 7), lambda: 2, drawer(np.random.default_rng(0), skips_bounds=False)),
     # The defaults.
     *(

@@ -60,34 +60,12 @@ def retain(shape, count):
     return Case("_sparse_retain", inputs, reference, empty=[1], unlike_mxnet="MXNet's is not dense")
 
 
-def adagrad(shape, **attrs):
-    def clipped(grad):
-        bound = attrs.get("clip_gradient", np.inf)
-        return np.clip(grad * attrs.get("rescale_grad", 1), -bound, bound)
-
-    def states(weight, grad, history):
-        return {2: history + clipped(grad) ** 2}
-
-    def reference(weight, grad, history):
-        root = np.sqrt(states(weight, grad, history)[2] + attrs.get("epsilon", 1e-7))
-        return weight - attrs["lr"] * (clipped(grad) / root + attrs.get("wd", 0) * weight)
-
-    return Case(
-        "_sparse_adagrad_update",
-        [shape, shape, Whole(shape, 1, 4)],
-        reference,
-        attrs,
-        states=states,
-        differentiable=False,
-        unlike_mxnet="MXNet's is not dense",
-    )
-
-
 CASES = [
     Case("_csr_to_dense", parts(7, 5, 2), dense, empty=[], unlike_mxnet=OWN),
     csr_dot(7, 5, (3,), spare=2),
     csr_dot(7, 5, (2, 3), transpose_a=True, spare=2),
     csr_dot(6, 9, ()),
+    csr_dot(6, 9, (1,), transpose_a=True),
     csr_dot(60, 40, (150,)),
     csr_dot(60, 40, (150,), transpose_a=True),
     Case(
@@ -102,8 +80,6 @@ CASES = [
     retain((6, 2, 3), 4),
     retain((5,), 3),
     Case("cast_storage", [(3, 4)], lambda x: x, {"stype": "default"}, integers=True),
-    adagrad((3, 5), lr=0.1),
-    adagrad((40,), lr=0.5, epsilon=0.25, wd=0.125, rescale_grad=0.5, clip_gradient=0.5),
 ]
 
 
@@ -112,5 +88,4 @@ def vary(rng):
         return tuple(rng.integers(1, 6, 2).tolist())
 
     yield retain(shape(), 3)
-    yield adagrad(shape(), lr=0.25)
     yield Case("cast_storage", [shape()], lambda x: x, {"stype": "default"})

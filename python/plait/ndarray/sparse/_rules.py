@@ -37,11 +37,12 @@ class Call(NamedTuple):
 Rule = Callable[[Call], Any]
 RULES: dict[str, Rule] = {}
 #: The others' rules are passed over if an input carries a gradient.
-DIFFERENTIABLE = {"cast_storage", "dot", "binary_cross_entropy_loss", "nce_loss"}
+DIFFERENTIABLE: set[str] = set()
 
 
-def _rule_of(names: str) -> Callable[[Rule], Rule]:
+def _rule_of(names: str, differentiable: bool = False) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
+        DIFFERENTIABLE.update(names.split() if differentiable else ())
         RULES.update(dict.fromkeys(names.split(), rule))
         return rule
 
@@ -51,7 +52,7 @@ def _rule_of(names: str) -> Callable[[Rule], Rule]:
 # One input.
 
 
-@_rule_of("cast_storage")
+@_rule_of("cast_storage", differentiable=True)
 def _cast(call: Call) -> Any:
     match call.inputs, call.attrs:
         case [x], {"stype": stype} if len(call.attrs) == 1:
@@ -116,8 +117,11 @@ def _zero_beside(x: NDArray) -> NDArray:
 @_rule_of("add_n broadcast_add broadcast_sub elemwise_add elemwise_sub")
 def _add(call: Call) -> Any:
     match call.inputs:
-        case [total, RowSparseNDArray()] if total is call.out and _is_table(total):
-            return _update_rows(call)
+        case [total, RowSparseNDArray() as term] if total is call.out and total.shape == term.shape:
+            if _is_table(total):
+                table, (data, ids, _) = _table_of(total), term._parts
+                run("_put", table, ids, call.on(run("_take_rows", table, ids), data), out=table)
+                return total
     return _on_union(call)
 
 
@@ -212,20 +216,27 @@ def _concat(call: Call) -> Any:
     return CSRNDArray._of((len(indptr) - 1, *widths), parts)
 
 
-# Products and losses.
+# Products, layers and losses.
 
 
 def _operand(x: NDArray) -> Any:
+    """A row-sparse one is a weight, which the next call will read again."""
+    if isinstance(x, RowSparseNDArray):
+        x._as_table()
     return Csr(x._history, *x._parts) if isinstance(x, CSRNDArray) else x._dense()
 
 
-@_rule_of("binary_cross_entropy_loss nce_loss")
+@_rule_of(
+    """Embedding binary_cross_entropy_loss hierarchical_sigmoid_loss nce_loss
+    selective_fully_connected""",
+    differentiable=True,
+)
 def _over_parts(call: Call) -> Any:
     name, inputs, attrs = over_parts(call.name, list(map(_operand, call.inputs)), call.attrs, run)
     return run(name, *inputs, **attrs)
 
 
-@_rule_of("dot")
+@_rule_of("dot", differentiable=True)
 def _dot(call: Call) -> Any:
     if not call.attrs.keys() <= {"transpose_a", "transpose_b", "forward_stype"}:
         return None
@@ -238,12 +249,12 @@ def _dot(call: Call) -> Any:
         case [lhs, CSRNDArray() as rhs] if lhs.ndim <= 2:
             result = _product(rhs, not turns_rhs, lhs if turns_lhs else lhs.T, by_rows=False).T
         case _:
-            result = _over_parts(call)
+            result = call.on(*(x._dense() for x in call.inputs))
     return result if stype in ("None", result.stype) else cast(result, stype)
 
 
 def _product(lhs: CSRNDArray, transposed: bool, rhs: NDArray, by_rows: bool) -> Any:
-    operand, rhs = _operand(lhs), rhs._dense()
+    operand, rhs = _operand(lhs), _operand(rhs) if rhs.stype == "row_sparse" else rhs._dense()
     if not (transposed and by_rows):
         return run("_csr_dot", *operand, rhs, transpose_a=transposed)
     columns, places = run("_distinct_ids", operand.indices, length=lhs.shape[1])
@@ -260,29 +271,24 @@ def _is_table(x: NDArray) -> bool:
     return x._table is not None if isinstance(x, RowSparseNDArray) else x.stype == "default"
 
 
+def _table_of(x: NDArray) -> NDArray:
+    return x._as_table() if isinstance(x, RowSparseNDArray) else x
+
+
 @_rule_of(
     """_sparse_adagrad_update adam_update ftrl_update mp_sgd_mom_update mp_sgd_update sgd_mom_update
     sgd_update"""
 )
 def _update(call: Call) -> Any:
+    is_lazy = flag(call.attrs, "lazy_update", default=True)
     match call.inputs:
-        case [weight, RowSparseNDArray(), *rest] if flag(call.attrs, "lazy_update", default=True):
-            if weight is not call.out:
-                call = call._replace(inputs=[weight.copy(), call.inputs[1], *rest])
-            return _update_rows(call)
+        case [weight, RowSparseNDArray() as grad, *states] if is_lazy:
+            if any(x.shape != grad.shape or x.stype == "csr" for x in (weight, *states)):
+                return None
+            result = weight if weight is call.out else weight.copy()
+            table, *others = map(_table_of, (result, *states))
+            data, ids, _ = grad._parts
+            name = f"_lazy_{call.name.removeprefix('_sparse_')}"
+            run(name, table, data, *others, ids, out=table, **call.attrs)
+            return result
     return None
-
-
-def _update_rows(call: Call) -> Any:
-    """Updates, in the first input and in the states, the rows that the second input stores."""
-    target, change, *states = call.inputs
-    assert isinstance(change, RowSparseNDArray)
-    if any(x.shape != change.shape or x.stype == "csr" for x in (target, *states)):
-        return None
-    tables = [x._as_table() if isinstance(x, RowSparseNDArray) else x for x in (target, *states)]
-    data, ids, _ = change._parts
-    rows = [run("_take_rows", table, ids) for table in tables]
-    call.on(rows[0], data, *rows[1:], out=rows[0])
-    for table, updated in zip(tables, rows, strict=True):
-        run("_put", table, ids, updated, out=table)
-    return target
