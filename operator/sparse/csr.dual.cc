@@ -4,7 +4,8 @@
 // The parts may be longer than `indptr` says, so that one plan serves batches of any density.
 
 #include "base/arithmetic.h"
-#include "operator/tensor/indices.h"
+#include "operator/for_each.h"
+#include "operator/primitives.h"
 
 namespace plait::op {
 namespace {
@@ -16,22 +17,25 @@ enum Inputs { kMatrix, kData, kIndices, kIndptr, kRhs };
 struct Entries {
   explicit Entries(const KernelCall& k)
       : rows(k.in[kMatrix].shape[0]),
+        width(k.in[kMatrix].shape[1]),
         count(k.in[kIndices].size()),
         starts(Converted(k, k.in[kIndptr], DType::kInt64).data<int64_t>()),
-        columns(ResolveIndices(k, k.in[kIndices], 1, k.in[kMatrix].shape[1], kPadded)) {}
+        columns(Converted(k, k.in[kIndices], DType::kInt64).data<int64_t>()) {}
 
   /// Calls `visit(entry, column)` for those of a row.
   template <typename Visit>
   PLAIT_HOST_DEVICE void InRow(int64_t row, Visit visit) const {
     const int64_t end = starts[row + 1] < count ? starts[row + 1] : count;
     for (int64_t entry = starts[row] > 0 ? starts[row] : 0; entry < end; ++entry) {
-      if (columns[entry] != kNowhere) visit(entry, columns[entry]);
+      const int64_t column = columns[entry];
+      if (column >= 0 && column < width) visit(entry, column);
     }
   }
 
   int64_t per_row() const { return count / (rows + 1) + 1; }
 
   int64_t rows;
+  int64_t width;
   int64_t count;
   const int64_t* starts;
   const int64_t* columns;
@@ -59,12 +63,12 @@ constexpr auto kIndptrDoc = "Where each row's entries start, and then their end.
 template <typename Word>
 void Densify(const NoParams&, const KernelCall& k) {
   const Entries entries(k);
-  const int64_t width = k.out[0].shape[1];
   const Word* data = k.in[kData].data<Word>();
   Word* y = k.out[0].data<Word>();
   Fill(k, k.out[0], 0);
   const auto spread = PLAIT_BODY(int64_t row) {
-    entries.InRow(row, [&](int64_t entry, int64_t at) { y[row * width + at] = data[entry]; });
+    entries.InRow(
+        row, [&](int64_t entry, int64_t column) { y[row * entries.width + column] = data[entry]; });
   };
   ForEach(k, entries.rows, spread, entries.per_row());
 }
@@ -113,6 +117,12 @@ void CsrDot(const CsrDotParams& p, const KernelCall& k) {
   const int64_t width = SplitAt(k.out[0].shape, 0).inner;
   const int64_t strip = k.stream == nullptr ? std::min<int64_t>(width, 64) : 1;
   const int64_t work = entries.per_row() * strip;
+  const auto gather_one = PLAIT_BODY(int64_t row, int64_t at) {
+    T sum = 0;
+    entries.InRow(
+        row, [&](int64_t entry, int64_t column) { sum += data[entry] * x[column * width + at]; });
+    y[row * width + at] += sum;
+  };
   const auto gather = PLAIT_BODY(int64_t row, int64_t which) {
     const int64_t first = which * strip;
     const int64_t length = width - first < strip ? width - first : strip;
@@ -134,6 +144,7 @@ void CsrDot(const CsrDotParams& p, const KernelCall& k) {
     });
   };
   if (p.transpose_a) return Scatter(k, {CeilDiv(width, strip), entries.rows}, scatter, work);
+  if (strip == 1) return ForEach(k, {entries.rows, width}, gather_one, work);
   ForEach(k, {entries.rows, CeilDiv(width, strip)}, gather, work);
 }
 

@@ -1,9 +1,7 @@
 // Operators that narrow a table to some of its rows.
 
 #include <algorithm>
-#include <vector>
 
-#include "operator/host_values.h"
 #include "operator/tensor/indices.h"
 
 namespace plait::op {
@@ -26,39 +24,50 @@ struct DistinctParams : dmlc::Parameter<DistinctParams> {
 Tensor NamedRows(const DistinctParams& p, const KernelCall& k) {
   int64_t count = 0;
   for (const Tensor& ids : k.in) count += ids.size();
-  // Narrow keys sort faster.
-  const Tensor rows = k.Scratch({1, count}, p.length > INT32_MAX ? DType::kInt64 : DType::kInt32);
+  const Tensor rows = k.Scratch({1, count}, DType::kInt64);
   std::byte* next = rows.bytes();
   for (int i = 0; i < p.num_args; ++i) {
     const bool clips = std::count(p.clipped.begin(), p.clipped.end(), i) > 0;
     const Tensor part{next, k.in[i].shape, rows.dtype};
     int64_t* places = ResolveIndices(k, k.in[i], 0, p.length, clips ? kClip : kPadded);
-    Store(k, {places, part.shape, DType::kInt64}, part);
+    Store(k, {places, part.shape, part.dtype}, part);
     next += part.nbytes();
   }
   return rows;
 }
 
-void SendOutput(const KernelCall& k, int index, const std::vector<int64_t>& values) {
-  const Shape shape{static_cast<int64_t>(values.size())};
-  SendBytes(k, values.data(), CountBytes(shape, DType::kInt64),
-            k.memory->AllocateOutput(index, shape));
-}
-
 void DistinctIds(const DistinctParams& p, const KernelCall& k) {
   const Tensor named = NamedRows(p, k);
-  const Tensor order = k.Scratch(named.shape, DType::kInt64);
-  if (named.size() > 0) SortRows(k, named, /*descending=*/false, order);
-  std::vector<int64_t> ids = ReadIntegers(k, named, "ids");
-  std::vector<int64_t> distinct;
-  distinct.reserve(ids.size());
-  for (const int64_t i : ReadIntegers(k, order, "order")) {
-    if (ids[i] == kNowhere) continue;
-    if (distinct.empty() || distinct.back() != ids[i]) distinct.push_back(ids[i]);
-    ids[i] = static_cast<int64_t>(distinct.size()) - 1;
-  }
-  SendOutput(k, 0, distinct);
-  SendOutput(k, 1, ids);
+  const int64_t count = named.size();
+  auto* places = static_cast<int64_t*>(k.memory->AllocateOutput(1, {count}));
+  if (count == 0) return void(k.memory->AllocateOutput(0, {0}));
+
+  // Narrow keys sort faster.
+  const Tensor sorted = k.Scratch(named.shape, DType::kInt64);
+  SortRows(k, Converted(k, named, p.length > INT32_MAX ? DType::kInt64 : DType::kInt32),
+           /*descending=*/false, sorted);
+  const int64_t* ids = named.data<int64_t>();
+  const int64_t* order = sorted.data<int64_t>();
+
+  // In sorted order: whether each id is the first of its row, and how many rows have come by then.
+  const Tensor firsts = k.Scratch({count}, DType::kInt64);
+  const Tensor totals = k.Scratch({count}, DType::kInt64);
+  int64_t* is_first = firsts.data<int64_t>();
+  const int64_t* seen = totals.data<int64_t>();
+  ForEach(
+      k, count, PLAIT_BODY(int64_t i) {
+        is_first[i] = ids[order[i]] != (i == 0 ? kNowhere : ids[order[i - 1]]) ? 1 : 0;
+      });
+  Scan(k, {ScanPlan::kSum, {1, count, 1}}, firsts, {}, totals);
+  int64_t rows = 0;
+  k.memory->Fetch(&rows, seen + count - 1, sizeof(rows));
+
+  auto* distinct = static_cast<int64_t*>(k.memory->AllocateOutput(0, {rows}));
+  ForEach(
+      k, count, PLAIT_BODY(int64_t i) {
+        places[order[i]] = seen[i] - 1;
+        if (is_first[i] != 0) distinct[seen[i] - 1] = ids[order[i]];
+      });
 }
 
 PLAIT_OP(_distinct_ids, DistinctParams)
