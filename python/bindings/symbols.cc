@@ -1,6 +1,7 @@
 // Symbols, inference and executors.
 
 #include <optional>
+#include <unordered_map>
 
 #include "python/bindings/bindings.h"
 #include "symbolic/json.h"
@@ -30,6 +31,26 @@ std::vector<std::pair<std::string, bool>> Variables(const Symbol& symbol) {
   for (const auto& variable : Graph(symbol).variables)
     variables.emplace_back(variable.name, variable.is_state);
   return variables;
+}
+
+/// Each node's operator (None for a variable), name, attributes, notes and inputs; and the outputs.
+/// An input or output is the place of a node in that list, and the number of one of its outputs.
+py::tuple ListNodes(const Symbol& symbol) {
+  std::unordered_map<const Node*, size_t> places;
+  const auto listed = [&](const std::vector<Entry>& entries) {
+    py::list list;
+    for (const auto& [node, index] : entries) list.append(std::pair(places.at(node.get()), index));
+    return list;
+  };
+  py::list nodes;
+  for (const auto& node : symbol.Nodes()) {
+    places[node.get()] = nodes.size();
+    const Operation* operation = node->operation.get();
+    nodes.append(py::make_tuple(operation ? py::cast(operation->op().name) : py::none(), node->name,
+                                operation ? operation->attrs() : Attrs(), node->notes,
+                                listed(node->inputs)));
+  }
+  return py::make_tuple(nodes, listed(symbol.outputs()));
 }
 
 /// What follows for the variables and the outputs, from what is given for some variables.
@@ -145,6 +166,7 @@ void BindSymbols(py::module_& module) {
              for (const auto& node : symbol.Nodes()) all.emplace_back(node->name, node->AllAttrs());
              return all;
            })
+      .def("nodes", ListNodes)
       .def("variables", Variables)
       .def("takes_packed_data", TakesPackedData)
       .def("streaming", DescribeStreaming)

@@ -101,6 +101,38 @@ def test_a_streaming_executor_keeps_its_sparse_arrays(rng):
     assert_array_equal(executor.grad_dict["table"].indices.asnumpy(), [2, 9])
 
 
+def test_sparse_arrays_around_and_inside_a_step(rng):
+    table = sym.var("table", stype="row_sparse")
+    rows, offsets = sym.dot(sym.var("x", stype="csr"), table), sym.var("offsets")
+
+    def step(row, ids, total):
+        return (total + row + embed(ids, table),) * 2
+
+    inputs = [(rows, offsets), (sym.var("ids"), offsets)]
+    net = sym.recurrent_group(step, inputs, memories=mx.sequence.Memory(4))
+    executor = net.simple_bind(mx.cpu(), x=(3, 30), ids=(3,), offsets=(2,))
+    x, ids, w = scattered(rng, 3, 30, density=0.1), np.array([4, 9, 4]), rng.normal(size=(30, 4))
+    (y,) = executor.forward(True, x=x, ids=ids, offsets=np.array([0, 3]), table=w)
+    executor.backward()
+    reads = (x + np.eye(30)[ids]).cumsum(0)
+    check(y, "default", reads @ w)
+    check(executor.grad_dict["table"], "row_sparse", reads.T @ np.ones((3, 4)))
+
+
+def test_a_search_with_hooks_from_a_csr_input():
+    chances = sym.dot(sym.var("x", stype="csr"), sym.eye(3))
+    net = sym.generate(
+        lambda tokens, p: (p, []),
+        chances,
+        bos_id=1,
+        eos_id=0,
+        max_length=2,
+        restrict=lambda *_: [[1]],
+    )
+    ids, _, _ = net.eval(x=nd.sparse.csr_matrix([[0, 0.25, 0.75]]))
+    assert_array_equal(ids.asnumpy(), [1, 1])
+
+
 def test_a_monitor_sees_a_csr_argument(rng):
     x, seen = scattered(rng, 2, 3), {}
     net = sym.dot(sym.var("x", stype="csr"), sym.ones((3, 1)), name="dot")

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .. import _core
+from .._operators import operator_named
 
 
 @dataclass(eq=False)
 class Node:
-    #: "null" for a variable.
+    #: Empty for a variable.
     op: str
     name: str
-    attrs: dict[str, Any] = field(default_factory=dict)
-    inputs: list[Entry] = field(default_factory=list)
+    attrs: dict[str, Any]
+    notes: dict[str, str]
+    inputs: list[Entry]
 
 
 class Entry(NamedTuple):
@@ -28,27 +29,19 @@ class Entry(NamedTuple):
     @property
     def variable(self) -> str | None:
         """Its name, if it is a variable."""
-        return self.node.name if self.node.op == "null" else None
+        return None if self.node.op else self.node.name
 
 
 class Nodes:
     def __init__(self, graph: _core.Symbol) -> None:
-        file = json.loads(graph.to_json())
-        self._attrs = file["attrs"]
+        nodes, heads = graph.nodes()
         self.all: list[Node] = []
-        for node in file["nodes"]:
-            self.add(node["op"], node["name"], node.get("attrs", {}), self._entries(node["inputs"]))
-        self.heads = self._entries(file["heads"])
+        for op, name, attrs, notes, inputs in nodes:
+            self.all.append(Node(op or "", name, attrs, notes, self._entries(inputs)))
+        self.heads = self._entries(heads)
 
-    def _entries(self, listed: list[list[int]]) -> list[Entry]:
-        return [Entry(self.all[place], output) for place, output, _ in listed]
-
-    def add(self, op: str, name: str, attrs: dict[str, Any], inputs: list[Entry]) -> Entry:
-        self.all.append(Node(op, name, attrs, inputs))
-        return Entry(self.all[-1])
-
-    def variable(self, name: str) -> Entry:
-        return self.add("null", name, {}, [])
+    def _entries(self, listed: list[tuple[int, int]]) -> list[Entry]:
+        return [Entry(self.all[place], output) for place, output in listed]
 
     def replace(self, old: Entry, new: Entry) -> None:
         for entries in (self.heads, *(node.inputs for node in self.all)):
@@ -61,20 +54,27 @@ class Nodes:
                 if entry.variable is not None:
                     yield entry.variable, node, place
 
-    def graph(self, heads: list[Entry]) -> _core.Symbol:
-        places = {node: place for place, node in enumerate(self.all)}
 
-        def listed(entries: list[Entry]) -> list[list[int]]:
-            return [[places[node], output, 0] for node, output in entries]
+def variable(name: str) -> Entry:
+    return Entry(Node("", name, {}, {}, []))
 
-        nodes = [
-            {
-                "op": node.op,
-                "name": node.name,
-                "attrs": {key: str(value) for key, value in node.attrs.items()},
-                "inputs": listed(node.inputs),
-            }
-            for node in self.all
-        ]
-        file = {"nodes": nodes, "heads": listed(heads), "attrs": self._attrs}
-        return _core.Symbol.from_json(json.dumps(file))
+
+def graph_of(heads: list[Entry]) -> _core.Symbol:
+    built: dict[Node, _core.Symbol] = {}
+
+    def outputs(entries: list[Entry]) -> list[_core.Symbol]:
+        return [built[node].output(output) for node, output in entries]
+
+    pending = [node for node, _ in heads]  # A graph may be too deep for recursion.
+    while pending:
+        node = pending.pop()
+        if node in built:
+            continue
+        if unbuilt := [source for source, _ in node.inputs if source not in built]:
+            pending += [node, *unbuilt]
+        elif node.op:
+            op, inputs = operator_named(node.op).op, outputs(node.inputs)
+            built[node] = _core.Symbol.apply(op, node.name, node.attrs, node.notes, inputs, {})
+        else:
+            built[node] = _core.Symbol.variable(node.name, node.notes)
+    return _core.Symbol.group(outputs(heads))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -80,5 +79,4 @@ def rows_read(reads: list[Read] | None, arguments: dict[str, NDArray], length: i
     known = [rows for rows in found if rows is not None]
     if reads is None or len(known) < len(found):
         return np.arange(length)
-    rows: Integers = functools.reduce(np.union1d, known, np.empty(0, np.int64))
-    return rows[rows != -1]
+    return np.setdiff1d(np.concatenate([np.empty(0, np.int64), *known]), np.array([-1]))

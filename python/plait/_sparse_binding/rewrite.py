@@ -8,7 +8,7 @@ from collections.abc import Collection
 from .. import _core
 from ..ndarray.sparse._over_parts import Csr, densified, over_parts
 from ..ndarray.sparse._parts import Parts, flag
-from .nodes import Entry, Node, Nodes
+from .nodes import Entry, Node, Nodes, graph_of, variable
 from .reads import Read, find_reads
 
 
@@ -31,21 +31,21 @@ class Rewrite:
         self.key = source, matrices, tables
         self._nodes = nodes = Nodes(source)
         self.draws: dict[str, _core.Symbol] = {}
-        for node in [node for node in nodes.all if node.op == "nce_loss"]:
-            reads_table = any(entry.variable in tables for entry in node.inputs[2:])
-            if reads_table and not flag(node.attrs, "use_given_negatives"):
+        for node in nodes.all:
+            draws = node.op == "nce_loss" and not flag(node.attrs, "use_given_negatives")
+            if draws and any(entry.variable in tables for entry in node.inputs[2:]):
                 self._draw_apart(node)
         self.reads: dict[str, list[Read] | None] = find_reads(nodes, tables)
         self._read_parts(matrices)
-        self.graph = nodes.graph(nodes.heads) if self.draws or matrices else source
+        self.graph = graph_of(nodes.heads) if self.draws or matrices else source
         #: The place of each of its variables.
         self.places = {name: place for place, (name, _) in enumerate(self.graph.variables())}
 
     def _draw_apart(self, loss: Node) -> None:
         nodes, name = self._nodes, f"{loss.name}.negatives{len(self.draws)}"
-        draw = nodes.add("_nce_negatives", name, loss.attrs, [nodes.variable("like")])
-        self.draws[name] = nodes.graph([draw])
-        negatives = nodes.variable(name)
+        draw = Node("_nce_negatives", name, loss.attrs, {}, [variable("like")])
+        self.draws[name] = graph_of([Entry(draw)])
+        negatives = variable(name)
         nodes.replace(Entry(loss, 1), negatives)
         loss.inputs.append(negatives)
         loss.attrs = loss.attrs | {"use_given_negatives": True}
@@ -57,16 +57,12 @@ class Rewrite:
         def operand(entry: Entry) -> Entry | Csr:
             if entry.variable not in matrices:
                 return entry
-            return Csr(
-                entry, *(nodes.variable(part_name(entry.node.name, p)) for p in Parts._fields)
-            )
+            return Csr(entry, *(variable(part_name(entry.node.name, p)) for p in Parts._fields))
 
         def apply(op: str, *inputs: Entry) -> Entry:
-            return nodes.add(op, f"{inputs[0].node.name}.{op}", {}, list(inputs))
+            return Entry(Node(op, f"{inputs[0].node.name}.{op}", {}, {}, list(inputs)))
 
-        for node in list(nodes.all):
-            notes = {key: value for key, value in node.attrs.items() if key.startswith("__")}
+        for node in nodes.all:
             operands = list(map(operand, node.inputs))
-            node.op, node.inputs, attrs = over_parts(node.op, operands, node.attrs, apply)
-            node.attrs = attrs | notes
+            node.op, node.inputs, node.attrs = over_parts(node.op, operands, node.attrs, apply)
         nodes.heads = densified(list(map(operand, nodes.heads)), apply)
