@@ -14,7 +14,7 @@ MAY_USE = {
     "operator": {"base"},
     "ndarray": {"base", "engine", "storage", "operator"},
     "symbolic": {"base", "engine", "storage", "operator", "ndarray"},
-    "io": {"base"},
+    "io": {"base", "engine", "ndarray"},
     "predict": {"base", "ndarray", "symbolic"},
 }
 

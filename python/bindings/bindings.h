@@ -21,6 +21,7 @@ void BindAutograd(py::module_& module);
 void BindSparse(py::module_& module);
 void BindDlpack(py::module_& module);
 void BindSymbols(py::module_& module);
+void BindGroups(py::module_& module);
 void BindCallbacks(py::module_& module);
 
 /// What a dense `NDArray` object holds; null for any other object.

@@ -1,6 +1,6 @@
 // Operators that hold a step: building them, their hooks, and applying them to arrays.
 
-#include "python/bindings/groups.h"
+#include "python/bindings/bindings.h"
 
 #include <unordered_map>
 

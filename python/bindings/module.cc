@@ -1,5 +1,4 @@
 #include "python/bindings/bindings.h"
-#include "python/bindings/groups.h"
 
 namespace {
 

@@ -79,4 +79,5 @@ def rows_read(reads: list[Read] | None, arguments: dict[str, NDArray], length: i
     known = [rows for rows in found if rows is not None]
     if reads is None or len(known) < len(found):
         return np.arange(length)
-    return np.setdiff1d(np.concatenate([np.empty(0, np.int64), *known]), np.array([-1]))
+    ids = np.concatenate([np.empty(0, np.int64), *known])
+    return np.asarray(np.setdiff1d(ids, [-1]), np.int64)
