@@ -29,7 +29,7 @@ def _batches(sentences: bool) -> list[tuple[list[int], np.ndarray, np.ndarray]]:
     ]
 
 
-def _ours(sentences: bool) -> Step:
+def _ours(sentences: bool, data_gradient: bool) -> Step:
     import plait as mx
 
     weights, momentum = mx.nd.array(_first_parameters()), mx.nd.zeros(_PARAMETERS)
@@ -39,14 +39,16 @@ def _ours(sentences: bool) -> Step:
     for lengths, x, target in _batches(sentences):
         offsets = mx.nd.array(np.cumsum([0, *lengths]), dtype="int32")
         more = {"offsets": offsets} if sentences else {"state": zeros, "state_cell": zeros}
-        batches.append((mx.nd.array(x), mx.nd.array(target), more))
-        batches[-1][0].attach_grad()
+        batches.append((mx.nd.array(x), mx.nd.array(target.reshape(-1, _SIZE)), more))
+        if data_gradient:
+            batches[-1][0].attach_grad()
     layers = {"mode": "lstm", "state_size": _SIZE, "num_layers": _LAYERS, "packed": sentences}
 
     def step():
         for x, target, more in batches:
             with mx.autograd.record():
-                loss = (mx.nd.RNN(x, weights, **more, **layers) - target).square().sum()
+                y = mx.nd.RNN(x, weights, **more, **layers)
+                loss = mx.nd.squared_error_loss(y.reshape(target.shape), target).sum()
             loss.backward()
             mx.nd.sgd_mom_update(weights, weights.grad, momentum, _RATE, _MOMENTUM, out=weights)
         return [loss, *_in_parts(weights.grad)]
@@ -60,7 +62,9 @@ def _in_parts(flat):
     return [flat[a:b] for a, b in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
 
 
-def _theirs(sentences: bool, packed: bool, onednn: bool) -> Step:
+def _theirs(
+    sentences: bool, data_gradient: bool, packed: bool = False, onednn: bool = True
+) -> Step:
     import torch
     from torch.nn.utils.rnn import pack_sequence, pad_sequence
 
@@ -91,7 +95,7 @@ def _theirs(sentences: bool, packed: bool, onednn: bool) -> Step:
         torch.backends.mkldnn.enabled = onednn
         for x, leaf, loss_of in batches:
             optimizer.zero_grad()
-            leaf.requires_grad_().grad = None
+            leaf.requires_grad_(data_gradient).grad = None
             loss = loss_of(lstm(x)[0])
             loss.backward()
             optimizer.step()
@@ -101,22 +105,16 @@ def _theirs(sentences: bool, packed: bool, onednn: bool) -> Step:
     return step
 
 
+def _case(settings: dict[str, dict[str, bool]], target: float, **work: bool) -> Case:
+    peers = {f"PyTorch {name}": pytorch(_theirs, **work, **each) for name, each in settings.items()}
+    return Case({PLAIT: plait(_ours, **work), **peers}, target, needs_corpus=work["sentences"])
+
+
+_BACK_ENDS = {"oneDNN": {}, "native": {"onednn": False}}
+_FORMS = {"padded": {}, "packed": {"packed": True}}
+
 CASES = {
-    "lstm": Case(
-        {
-            PLAIT: plait(_ours, sentences=False),
-            "PyTorch oneDNN": pytorch(_theirs, sentences=False, packed=False, onednn=True),
-            "PyTorch native": pytorch(_theirs, sentences=False, packed=False, onednn=False),
-        },
-        target=1.3,
-    ),
-    "lstm-sentences": Case(
-        {
-            PLAIT: plait(_ours, sentences=True),
-            "PyTorch padded": pytorch(_theirs, sentences=True, packed=False, onednn=True),
-            "PyTorch packed": pytorch(_theirs, sentences=True, packed=True, onednn=True),
-        },
-        target=2,
-        needs_corpus=True,
-    ),
+    "lstm": _case(_BACK_ENDS, 1.3, sentences=False, data_gradient=False),
+    "lstm-data-gradient": _case(_BACK_ENDS, 1.3, sentences=False, data_gradient=True),
+    "lstm-sentences": _case(_FORMS, 2, sentences=True, data_gradient=True),
 }

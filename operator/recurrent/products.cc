@@ -4,6 +4,8 @@
 
 #include "base/parallel.h"
 #include "base/small_vector.h"
+#include "base/thread_pool.h"
+#include "operator/cpu/prefetcher.h"
 #include "operator/cpu/thread_scratch.h"
 #include "operator/cpu/transpose.h"
 #include "operator/primitives.h"
@@ -12,7 +14,7 @@ namespace plait::op::rnn {
 namespace {
 
 // The rows that pass over a packed weight together, and stay in the second-level cache meanwhile.
-constexpr int64_t kTileRows = 72;
+constexpr int64_t kTileRows = 48;
 // Multiply-adds that are worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 19;
 // Fetching a weight from the last cache costs about as much as multiplying it with this many rows.
@@ -45,7 +47,33 @@ WeightProduct<T>::WeightProduct(const KernelCall& k, Weight<const T> weight, Way
 }
 
 template <typename T>
+void WeightProduct<T>::ApplyToTile(const Panels<T>& panels, const T* from, int64_t rows, T* to,
+                                   Req req, Prefetcher* upcoming) const {
+  const Rows<T> sums{to, panels_.columns};
+  Multiply({from, Span<const int64_t>(row_offsets_.data(), rows), depth_offsets_}, panels, sums,
+           req == Req::kAdd ? Epilogue<T>::Adding(sums) : Epilogue<T>{}, upcoming);
+}
+
+template <typename T>
+void WeightProduct<T>::ApplyToAll(const KernelCall& k, const T* from, int64_t rows, T* to,
+                                  Req req) const {
+  if (panels_.data == nullptr || rows < 8 * kTileRows) return Apply({k}, from, rows, to, req);
+  const int64_t depth = panels_.depth;
+  const int64_t columns = panels_.columns;
+  ParallelFor(rows, kTileRows, [&](int64_t first, int64_t last) {
+    // A thread mostly goes on to the next tile, which is in main memory.
+    const int64_t next = std::min(kTileRows, rows - last);
+    Prefetcher upcoming;
+    upcoming.Add(to + last * columns, next * columns);
+    upcoming.Add(from + last * depth, next * depth);
+    upcoming.Pace(kTileRows * depth * columns);
+    ApplyToTile(panels_, from + first * depth, last - first, to + first * columns, req, &upcoming);
+  });
+}
+
+template <typename T>
 void WeightProduct<T>::Apply(const Crew& crew, const T* from, int64_t rows, T* to, Req req) const {
+  if (rows == 0) return;
   const int64_t depth = panels_.depth;
   const int64_t columns = panels_.columns;
   if (panels_.data == nullptr) {
@@ -53,24 +81,16 @@ void WeightProduct<T>::Apply(const Crew& crew, const T* from, int64_t rows, T* t
                   {Matrix(weight_, depth, columns), is_transposed_}, {Matrix(to, rows, columns)},
                   req);
   }
-  if (rows == 0) return;
-  // A few tiles of rows cannot keep the threads busy, so their columns are cut too.
   const int64_t height = EvenPart(rows, kTileRows, 6);
-  const int64_t down = CeilDiv(rows, height);
-  const int64_t work = depth * (std::min(height, rows) + kRowsPerFetch);
-  const int64_t least = std::max(CeilDiv(kLeastWork, work), columns * down / 32);
-  const int64_t width = crew.is_alone ? columns : EvenPart(columns, least);
-  const int64_t across = CeilDiv(columns, width);
-  const auto multiply = [&](int64_t tile) {
-    const int64_t row = tile % down * height;
-    const int64_t column = tile / down * width;
-    const Span<const int64_t> offsets(row_offsets_.data(), std::min(height, rows - row));
-    const Rows<T> sums = Rows<T>{to, columns}.From(row, column);
-    Multiply({from + row * depth, offsets, depth_offsets_}, panels_.Columns(column, width), sums,
-             req == Req::kAdd ? Epilogue<T>::Adding(sums) : Epilogue<T>{});
+  const auto multiply = [&](int64_t first, int64_t last) {
+    for (int64_t row = 0; row < rows; row += height) {
+      ApplyToTile(panels_.Columns(first, last - first), from + row * depth,
+                  std::min(height, rows - row), to + row * columns + first, req);
+    }
   };
-  if (!crew.is_alone) return ParallelFor(down * across, multiply);
-  for (int64_t tile = 0; tile < down; ++tile) multiply(tile);
+  if (crew.is_alone) return multiply(0, columns);
+  const int64_t least = CeilDiv(kLeastWork, depth * (rows + kRowsPerFetch));
+  ParallelFor(columns, EvenPart(columns, least), multiply);
 }
 
 namespace {
@@ -80,6 +100,7 @@ namespace {
 template <typename T>
 void PackedGradients(const KernelCall& k, const T* d_outputs, int64_t rows,
                      Span<const WeightUse<T>> uses) {
+  constexpr int64_t kBand = 16;
   const int64_t outputs = uses[0].gradient.outputs;
   const int64_t stretch = EvenPart(rows, 256, 1);
   SmallVector<int64_t, 3> starts{0};
@@ -98,7 +119,9 @@ void PackedGradients(const KernelCall& k, const T* d_outputs, int64_t rows,
     panels(row, i % count).Pack(Rows<const T>{use.inputs, use.gradient.inputs}.From(row, 0));
   });
 
-  const int64_t height = std::clamp<int64_t>(RoundUp(outputs / 16, 16), 32, 96);
+  // Each task reads all that is packed, so they are few. The bits do not depend on their number.
+  const int64_t tasks = 4 * int64_t{ThreadPool::Shared().size()};
+  const int64_t height = std::clamp<int64_t>(RoundUp(outputs / tasks, kBand), 32, 128);
   const int64_t pitch = RoundUp(stretch, 16) | 16;
   const std::vector<int64_t> row_offsets = Multiples(height, pitch);
   const std::vector<int64_t> depth_offsets = Multiples(stretch, 1);
@@ -106,14 +129,23 @@ void PackedGradients(const KernelCall& k, const T* d_outputs, int64_t rows,
     const ThreadScratch<T> transposed(height * pitch);
     for (int64_t row = 0; row < rows; row += stretch) {
       const int64_t depth = std::min(stretch, rows - row);
-      Transpose<T>(Rows<const T>{d_outputs, outputs}.From(row, first), depth, last - first,
-                   {transposed.data(), pitch});
+      const Rows<const T> own = Rows<const T>{d_outputs, outputs}.From(row, first);
+      // Rows that lie a power of two apart do not stay in the cache, so each is read at one go.
+      for (int64_t i = 0; i < depth; i += kBand) {
+        Transpose<T>(own.From(i, 0), std::min(kBand, depth - i), last - first,
+                     {transposed.data() + i, pitch});
+      }
+      Prefetcher upcoming;
+      const int64_t next = std::min(stretch, rows - row - depth);
+      if (next > 0) upcoming.Add(own.From(depth, 0), next, last - first);
+      upcoming.Pace((last - first) * starts.back());
       const Indexed<T> a{transposed.data(), Span<const int64_t>(row_offsets.data(), last - first),
                          Span<const int64_t>(depth_offsets.data(), depth)};
       for (size_t use = 0; use < uses.size(); ++use) {
         const Weight<T>& gradient = uses[use].gradient;
         const Rows<T> sums = Rows<T>{gradient.data, gradient.inputs}.From(first, 0);
-        Multiply(a, panels(row, use), sums, row > 0 ? Epilogue<T>::Adding(sums) : Epilogue<T>{});
+        Multiply(a, panels(row, use), sums, row > 0 ? Epilogue<T>::Adding(sums) : Epilogue<T>{},
+                 &upcoming);
       }
     }
   });

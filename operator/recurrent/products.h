@@ -40,9 +40,15 @@ class WeightProduct {
   /// result's bits then do not depend on the rows beside it.
   WeightProduct(const KernelCall& k, Weight<const T> weight, Way way, bool packs);
 
+  /// For the rows of all the steps, on all free threads.
+  void ApplyToAll(const KernelCall& k, const T* from, int64_t rows, T* to, Req req) const;
+  /// For those of one step, which are in the cache.
   void Apply(const Crew& crew, const T* from, int64_t rows, T* to, Req req = Req::kWrite) const;
 
  private:
+  void ApplyToTile(const Panels<T>& panels, const T* from, int64_t rows, T* to, Req req,
+                   Prefetcher* upcoming = nullptr) const;
+
   const T* weight_;
   bool is_transposed_;
   /// Its `data` is null unless the weight is packed.
