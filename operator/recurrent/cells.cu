@@ -1,3 +1,6 @@
+// `Rows<const T>` converts to itself, which does no harm.
+#pragma nv_diag_suppress 554
+
 #include <limits>
 
 #include "operator/cuda/for_each.cuh"

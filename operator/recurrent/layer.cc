@@ -26,10 +26,16 @@ struct Slab {
   }
 };
 
-/// Packing a weight costs as much as a few products, and a single row gains nothing by it.
+/// Packing a weight costs as much as taking several rows through it.
+template <typename T>
+bool PacksInputWeight(const KernelCall& k, const Layer<T>& layer) {
+  return k.stream == nullptr && layer.rows() >= 16;
+}
+
+/// Steps of one or two rows are faster on the weight as it lies.
 template <typename T>
 bool PacksWeights(const KernelCall& k, const Layer<T>& layer) {
-  return k.stream == nullptr && layer.rows() >= 16 && layer.live(0) > 2;
+  return PacksInputWeight(k, layer) && layer.live(0) > 2;
 }
 
 /// Cuts sequences of falling lengths into at most `parts` runs that cost about the same, and gives
@@ -73,11 +79,8 @@ void Walk(const KernelCall& k, const Layer<T>& layer, bool against,
   const int64_t threads = shares ? ThreadPool::Shared().size() : 1;
   const int64_t parts = std::min(threads / form.directions, layer.live(0) / kLeastSequences);
   std::vector<int64_t> ends{layer.live(0)};
-  if (parts > 1 && PacksWeights(k, layer)) {
-    std::vector<int64_t> lengths;
-    for (int64_t t = layer.steps(); t > 0; --t) lengths.resize(layer.live(t - 1), t);
-    ends = CutSequences(lengths, layer.rows(), parts);
-  }
+  if (parts > 1 && PacksWeights(k, layer))
+    ends = CutSequences(layer.Lengths(), layer.rows(), parts);
 
   const int64_t tasks = form.directions * static_cast<int64_t>(ends.size());
   const Crew crew{k, /*is_alone=*/2 * tasks > threads};
@@ -172,9 +175,8 @@ class Advance : Direction<T> {
         first_sums_(this->Scratch(layer.live(0), this->FirstWeight(weights_).outputs)),
         second_sums_(this->Scratch(layer.live(0), this->SecondWeight(weights_).outputs)) {
     if (form_.input_projected) return;
-    const bool packs = k.stream == nullptr && layer.rows() >= 16;
-    WeightProduct<T>(k, weights_.input, Base::Product::kToOutputs, packs)
-        .Apply({k}, layer.x, layer.rows(), gates_.data);
+    WeightProduct<T>(k, weights_.input, Base::Product::kToOutputs, PacksInputWeight(k, layer))
+        .ApplyToAll(k, layer.x, layer.rows(), gates_.data, Req::kWrite);
   }
 
   void Step(const Crew& crew, const Slab& s) const {
@@ -282,9 +284,8 @@ class Retreat : Direction<T> {
 
   /// After the last step, writes or adds this direction's share of the input's gradient.
   void PassToInput(T* dx, Req req) const {
-    const bool packs = k_.stream == nullptr && layer_.rows() >= 16;
-    WeightProduct<T>(k_, weights_.input, Base::Product::kToInputs, packs)
-        .Apply({k_}, d_gates_.data, layer_.rows(), dx, req);
+    WeightProduct<T>(k_, weights_.input, Base::Product::kToInputs, PacksInputWeight(k_, layer_))
+        .ApplyToAll(k_, d_gates_.data, layer_.rows(), dx, req);
   }
 
   /// After the last step, writes the gradients of the parameters.
@@ -325,18 +326,12 @@ class Retreat : Direction<T> {
   const Rows<T> d_peepholes_;
 };
 
-template <typename T>
-bool SuitsLibrary(const KernelCall& k, const Layer<T>& layer) {
-  const auto takes = GpuLayerLibrary<T>::Get().takes;
-  return k.stream != nullptr && takes != nullptr && takes(k, layer);
-}
-
 }  // namespace
 
 template <typename T>
 void LayerForward(const KernelCall& k, const Layer<T>& layer, LayerStates<T> states, bool is_kept) {
   if (layer.rows() == 0) return;
-  if (SuitsLibrary(k, layer)) return GpuLayerLibrary<T>::Get().forward(k, layer, states, is_kept);
+  if (k.stream && Loaded(GpuLayerLibrary<T>::Get().forward)(k, layer, states, is_kept)) return;
   std::vector<Advance<T>> directions;
   directions.reserve(layer.form.directions);
   for (int i = 0; i < layer.form.directions; ++i) directions.emplace_back(k, layer, i, states);
@@ -346,7 +341,7 @@ void LayerForward(const KernelCall& k, const Layer<T>& layer, LayerStates<T> sta
 
 template <typename T>
 void LayerBackward(const KernelCall& k, const Layer<T>& layer, const LayerGradients<T>& gradients) {
-  if (SuitsLibrary(k, layer)) return GpuLayerLibrary<T>::Get().backward(k, layer, gradients);
+  if (k.stream && Loaded(GpuLayerLibrary<T>::Get().backward)(k, layer, gradients)) return;
   std::vector<Retreat<T>> directions;
   directions.reserve(layer.form.directions);
   for (int i = 0; i < layer.form.directions; ++i) directions.emplace_back(k, layer, i, gradients);

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "operator/recurrent/products.h"
 
@@ -60,6 +61,12 @@ struct Layer {
   int64_t steps() const { return static_cast<int64_t>(starts.size()) - 1; }
   int64_t rows() const { return starts[steps()]; }
   int64_t live(int64_t step) const { return step < steps() ? starts[step + 1] - starts[step] : 0; }
+  /// Those of the sequences that are not empty.
+  std::vector<int64_t> Lengths() const {
+    std::vector<int64_t> lengths;
+    for (int64_t t = steps(); t > 0; --t) lengths.resize(live(t - 1), t);
+    return lengths;
+  }
 
   const LayerForm& form;
   /// On the host: the row at which each step starts, and then the end.
@@ -101,10 +108,9 @@ template <typename T>
 struct GpuLayerLibrary {
   static GpuLayerLibrary& Get();
 
-  /// It gives the same answer in both passes.
-  bool (*takes)(const KernelCall&, const Layer<T>&);
-  void (*forward)(const KernelCall&, const Layer<T>&, LayerStates<T>, bool);
-  void (*backward)(const KernelCall&, const Layer<T>&, const LayerGradients<T>&);
+  // Both are false, and do nothing, for a layer that the library does not take.
+  bool (*forward)(const KernelCall&, const Layer<T>&, LayerStates<T>, bool);
+  bool (*backward)(const KernelCall&, const Layer<T>&, const LayerGradients<T>&);
 };
 
 }  // namespace plait::op::rnn

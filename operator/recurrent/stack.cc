@@ -225,8 +225,7 @@ class StackCall {
     T* const d_data = Wanted<T>(k_, 0);
     T* const d_parameters = Wanted<T>(k_, 1);
     T* const d_peepholes = stack_.ports.peepholes == kAbsent ? nullptr : Wanted<T>(k_, 4);
-    const T* const data =
-        d_parameters || k_.stream ? order_.Gathered(Input(0), features_) : nullptr;
+    const T* const data = order_.Gathered(Input(0), features_);
     T* const d_ordered = d_data && !order_.is_callers() ? k_.Scratch<T>(rows_ * features_) : d_data;
     T* const d_outputs = Scratch(std::min<int64_t>(stack_.layers - 1, 2));
 
