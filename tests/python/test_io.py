@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import plait as mx
+from support.iterators import assert_resumes_anywhere
 
 
 def epoch(batches):
@@ -140,3 +141,58 @@ def test_a_subclass_may_assign_its_descriptions():
             return [mx.nd.array([self.left])]
 
     assert epoch(Countdown()) == [([2], None), ([1], None)]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("handle", ["pad", "discard", "roll_over"])
+def test_arrays_resume_anywhere(handle, shuffle):
+    assert_resumes_anywhere(
+        lambda: mx.io.NDArrayIter(np.arange(7), -np.arange(7), 3, shuffle, handle), steps=13
+    )
+
+
+def test_sentences_resume_anywhere():
+    sentences = [[first] * (1 + first % 3) for first in range(13)]
+    assert_resumes_anywhere(lambda: mx.rnn.BucketSentenceIter(sentences, 2, [2, 3]), steps=18)
+
+
+def test_examples_still_roll_over_from_a_state_at_the_end_of_an_epoch():
+    ended, resumed = (mx.io.NDArrayIter(np.arange(7), None, 3, False, "roll_over") for _ in "ab")
+    assert (len(list(ended)), len(list(ended))) == (2, 0)
+    resumed.set_state(ended.get_state())
+    resumed.reset()
+    assert epoch(resumed)[0] == ([6, 0, 1], 1)
+
+
+def test_numpys_seed_fixes_the_orders_and_the_first_moves_its_generator_on():
+    generator, order, permutation = np.random.RandomState(3), np.arange(9), np.arange(9)
+    np.random.seed(3)  # noqa: NPY002
+    batches = mx.io.NDArrayIter(np.arange(9), batch_size=9, shuffle=True)
+    for number in range(3):
+        generator.shuffle(permutation)
+        if number == 0:
+            assert np.random.rand() == copy.deepcopy(generator).rand()  # noqa: NPY002
+        order = order[permutation]
+        assert epoch(batches) == [(order.tolist(), 0)]
+
+
+@pytest.mark.parametrize(
+    "state, message",
+    [
+        (mx.io.NDArrayIter(np.zeros(5)).get_state(), "examples = 5, but this has 4"),
+        (mx.io.NDArrayIter(np.zeros(4), batch_size=2).get_state(), "batch_size = 2"),
+        (mx.rnn.BucketSentenceIter([[1]], 1).get_state(), "that of a BucketSentenceIter"),
+        (mx.io.NDArrayIter(np.zeros(4)).get_state() | {"version": 2}, "needs a later Plait"),
+        ({"start": 0}, "takes what get_state gave"),
+    ],
+)
+def test_the_state_of_another_iterator_is_refused(state, message):
+    with pytest.raises(ValueError, match=message):
+        mx.io.NDArrayIter(np.zeros(4)).set_state(state)
+
+
+def test_an_iterator_has_no_position_unless_it_says_so():
+    with pytest.raises(NotImplementedError, match="DataIter cannot tell its position"):
+        mx.io.DataIter().get_state()
+    with pytest.raises(NotImplementedError, match="override get_state and set_state"):
+        mx.io.DataIter().set_state({})

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..ndarray import NDArray
 from ._batch import DataBatch, DataDesc
+from ._state import State
 
 
 class DataIter:
@@ -43,6 +44,18 @@ class DataIter:
 
     def reset(self) -> None:
         """Starts a new epoch."""
+
+    def get_state(self) -> State:
+        """The position just after the last batch handed out, as a dict that JSON can hold."""
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot tell its position: override get_state and set_state"
+        )
+
+    def set_state(self, state: State) -> None:
+        """Goes on from where `get_state` was called, on an iterator with the same arguments."""
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot go to a position: override get_state and set_state"
+        )
 
     def iter_next(self) -> bool:
         """Moves to the next batch, and tells whether there is one."""

@@ -14,6 +14,8 @@ from ..ndarray import NDArray
 from ._batch import DataDesc
 from ._csr_column import CsrColumn
 from ._iterator import DataIter
+from ._shuffles import Shuffles
+from ._state import State, check_state, make_state
 
 _Array: TypeAlias = "NDArray | NumpyArray[Any]"
 _Arrays: TypeAlias = "_Array | Sequence[_Array] | Mapping[str, _Array]"
@@ -27,8 +29,8 @@ class NDArrayIter(DataIter):
 
     `data` and `label` are each an array, a list of arrays, or a dict from input name to array.
     They are copied; NumPy arrays become float32, and an `NDArray` keeps its dtype. A CSR array
-    or a SciPy matrix gives CSR batches. `shuffle` draws a new order every epoch from NumPy's global
-    generator.
+    or a SciPy matrix gives CSR batches. `shuffle` draws a new order every epoch. The orders follow
+    from the state of NumPy's global generator when the iterator is made.
 
     `last_batch_handle` decides what becomes of examples too few to fill a batch: "pad" fills it
     from the start of the epoch, "discard" leaves them out, and "roll_over" keeps them to open
@@ -68,8 +70,8 @@ class NDArrayIter(DataIter):
         if not self._data:
             raise ValueError("data must hold at least one array")
         self.num_data = _count_examples(self._data | self._label, self._axis)
-        self._order = np.arange(self.num_data)
-        self._permutation = np.arange(self.num_data)
+        self._shuffles = Shuffles()
+        self._unshuffle()
         self.hard_reset()
 
     @property
@@ -92,16 +94,32 @@ class NDArrayIter(DataIter):
     def hard_reset(self) -> None:
         """Starts a new epoch, and forgets any examples that would roll over into it."""
         if self.shuffle:
-            # Two permutations, composed, give the order that MXNet gives for the same seed.
-            np.random.shuffle(self._permutation)  # noqa: NPY002
-            self._order = self._order[self._permutation]
+            self._shuffles.apply(self._shuffle)
         self._epoch = self._order
         self._start = -self.batch_size
 
+    def get_state(self) -> State:
+        return make_state(
+            "NDArrayIter",
+            self._setup(),
+            shuffles=self._shuffles.get_state(),
+            rolled_over=self._epoch[: len(self._epoch) - self.num_data].tolist(),
+            start=self._start,
+        )
+
+    def set_state(self, state: State) -> None:
+        check_state(state, "NDArrayIter", self._setup())
+        self._unshuffle()
+        self._shuffles.replay(state["shuffles"], self._shuffle)
+        self._epoch = np.concatenate([np.array(state["rolled_over"], np.intp), self._order])
+        self._start = state["start"]
+
     def iter_next(self) -> bool:
-        self._start += self.batch_size
         fewest = 1 if self.last_batch_handle == "pad" else self.batch_size
-        return self._start + fewest <= len(self._epoch)
+        last_start = len(self._epoch) - fewest
+        if self._start < 0 or self._start <= last_start:
+            self._start += self.batch_size
+        return self._start <= last_start
 
     def getdata(self) -> list[NDArray]:
         return self._gather(self._data)
@@ -114,6 +132,23 @@ class NDArrayIter(DataIter):
         if self.last_batch_handle == "pad":
             return max(self._start + self.batch_size - self.num_data, 0)
         return len(self._epoch) - self.num_data if self._start == 0 else 0
+
+    def _setup(self) -> State:
+        return {
+            "examples": self.num_data,
+            "batch_size": self.batch_size,
+            "shuffle": bool(self.shuffle),
+            "last_batch_handle": self.last_batch_handle,
+        }
+
+    def _unshuffle(self) -> None:
+        self._order = np.arange(self.num_data)
+        self._permutation = np.arange(self.num_data)
+
+    def _shuffle(self, generator: np.random.RandomState) -> None:
+        # Two permutations, composed, give the order that MXNet gives for the same seed.
+        generator.shuffle(self._permutation)
+        self._order = self._order[self._permutation]
 
     def _gather(self, columns: _Columns) -> list[NDArray]:
         rows = self._epoch.take(np.arange(self._start, self._start + self.batch_size), mode="wrap")

@@ -14,6 +14,8 @@ import numpy as np
 from .. import ndarray as nd
 from .._dtype import DTypeLike
 from ..io import DataBatch, DataDesc, DataIter
+from ..io._shuffles import Shuffles
+from ..io._state import State, check_state, make_state
 
 
 def encode_sentences(
@@ -85,19 +87,30 @@ class BucketSentenceIter(DataIter):
         self._rows = [_padded(members[n], n + 1, invalid_label) for n in self.buckets]
         self.provide_data = self._describe(data_name, self.default_bucket_key)
         self.provide_label = self._describe(label_name, self.default_bucket_key)
+        self._shuffles = Shuffles()
+        self._unshuffle()
         self.reset()
 
     def reset(self) -> None:
-        batches = []
-        for rows in self._rows:
-            np.random.shuffle(rows)  # noqa: NPY002  # Programs seed the global generator.
-            ends = range(self.batch_size, len(rows) + 1, self.batch_size)
-            batches += [rows[end - self.batch_size : end] for end in ends]
-        order = np.random.permutation(len(batches))  # noqa: NPY002
-        self._batches = iter([batches[i] for i in order])
+        self._shuffles.apply(self._shuffle)
+        self._taken = 0
+
+    def get_state(self) -> State:
+        shuffles = self._shuffles.get_state()
+        return make_state("BucketSentenceIter", self._setup(), shuffles=shuffles, taken=self._taken)
+
+    def set_state(self, state: State) -> None:
+        check_state(state, "BucketSentenceIter", self._setup())
+        self._unshuffle()
+        self._shuffles.replay(state["shuffles"], self._shuffle)
+        self._taken = state["taken"]
 
     def next(self) -> DataBatch:
-        rows = next(self._batches)
+        if self._taken == len(self._batches):
+            raise StopIteration
+        bucket, first = self._batches[self._taken]
+        self._taken += 1
+        rows = self._rows[bucket][self._orders[bucket][first : first + self.batch_size]]
         data, label = (
             nd.array(words.T if self.layout.find("N") else words, dtype=self.dtype)
             for words in (rows[:, :-1], rows[:, 1:])
@@ -111,6 +124,24 @@ class BucketSentenceIter(DataIter):
             provide_data=self._describe(self.data_name, length),
             provide_label=self._describe(self.label_name, length),
         )
+
+    def _setup(self) -> State:
+        return {
+            "buckets": [int(length) for length in self.buckets],
+            "sentences": [len(rows) for rows in self._rows],
+            "batch_size": int(self.batch_size),
+        }
+
+    def _unshuffle(self) -> None:
+        self._orders = [np.arange(len(rows)) for rows in self._rows]
+
+    def _shuffle(self, generator: np.random.RandomState) -> None:
+        batches = []
+        for bucket, order in enumerate(self._orders):
+            generator.shuffle(order)
+            firsts = range(0, len(order) - self.batch_size + 1, self.batch_size)
+            batches += [(bucket, first) for first in firsts]
+        self._batches = [batches[i] for i in generator.permutation(len(batches))]
 
     def _describe(self, name: str, length: int) -> list[DataDesc]:
         shape = (length, self.batch_size) if self.layout.find("N") else (self.batch_size, length)
