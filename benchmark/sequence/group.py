@@ -61,7 +61,7 @@ CASES = {
     name: Case(
         {
             PLAIT: plait(_in_groups, stacked=stacked),
-            "Plait RNN": plait(lstm._ours, sentences=False),
+            "Plait RNN": plait(lstm._ours, sentences=False, data_gradient=True),
         },
         limit=2,
     )
