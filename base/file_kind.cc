@@ -18,6 +18,7 @@ constexpr std::string_view kWideText = "UTF-16 or UTF-32 text, where MXNet's JSO
 constexpr Signature kBinaries[] = {
     {"\x12\x01\0\0\0\0\0\0"sv, "an array file, such as PREFIX-0000.params"},
     {"\x0A\x23\xD7\xCE", "a RecordIO file"},
+    {"\x89PLAIT\r\n", "a Plait state file: optimizer states, or the checkpoint of a whole run"},
     {"PK\x03\x04", "a zip archive, such as a model archive or a PyTorch or .npz file"},
     {"\x1F\x8B", "a gzip archive, which must be unpacked first"},
     {"DJL@", "a parameter file of the Deep Java Library"},

@@ -32,9 +32,15 @@ void Seed(uint64_t seed) {
     *scoped_next = {seed, 0};
     return;
   }
-  current_seed = seed;
-  calls = 0;
-  forks = 0;
+  SetRandomState({seed, 0, 0});
+}
+
+RandomState GetRandomState() { return {current_seed, calls, forks}; }
+
+void SetRandomState(const RandomState& state) {
+  current_seed = state[0];
+  calls = state[1];
+  forks = state[2];
 }
 
 RandomKey ReserveRandomKey() {

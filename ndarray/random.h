@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "operator/kernel.h"
@@ -8,6 +9,11 @@ namespace plait {
 
 /// Starts the process's random numbers again from `seed`. Calls already pushed keep theirs.
 void Seed(uint64_t seed);
+
+/// Where the process's random numbers stand: the seed, and the calls and forks since it was set.
+using RandomState = std::array<uint64_t, 3>;
+RandomState GetRandomState();
+void SetRandomState(const RandomState& state);
 
 /// The key for one call of a random operator. It is taken at the push, so the numbers depend on
 /// the order of the program and not on the order of execution.

@@ -1,6 +1,7 @@
 // The engine, memory, random numbers, files and images.
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/thread_budget.h"
 #include "engine/trace.h"
 #include "io/image/decode.h"
@@ -72,6 +73,8 @@ void BindRuntime(py::module_& module) {
   });
   module.def("count_replays", Replay::count);
   module.def("seed", Seed);
+  module.def("get_random_state", GetRandomState);
+  module.def("set_random_state", SetRandomState);
 
   module.def("empty_cache", EmptyCache);
   module.def("reset_peak_memory", [](Device device) { PoolOf(device).ResetPeak(); });
@@ -84,9 +87,13 @@ void BindRuntime(py::module_& module) {
     return std::pair(memory.free, memory.total);
   });
 
-  module.def("write_atomically", [](const std::string& path, std::string_view bytes) {
+  module.def("recognize_file", RecognizeFile);
+  module.def("write_atomically", [](const std::string& path, const py::iterable& pieces) {
     AtomicFile file(path);
-    file.Write(bytes);
+    for (const py::handle piece : pieces) {
+      const py::buffer_info bytes = piece.cast<py::buffer>().request();
+      file.Write(bytes.ptr, bytes.size * bytes.itemsize);
+    }
     file.Commit();
   });
   module.def("decode_image", DecodeImage);
