@@ -197,6 +197,37 @@ class TestParameters:
         assert caplog.messages == ["The network has no use for the parameters ['spare']"]
 
 
+class TestSharing:
+    def test_two_modules_train_one_set_of_weights_with_one_momentum(self):
+        first, second = trainable(), mx.mod.Module(network())
+        second.bind([("data", (2, 4))], [("softmax_label", (2,))], shared_module=first)
+        batches = [slice(4), slice(4, 6), slice(6, 10)]
+        for module, rows in zip([first, second, first], batches, strict=True):
+            module.forward_backward(batch(rows))
+            module.update()
+        assert_allclose(value(second, "fc_weight"), descend(batches, 0.3, 4, 0.9)[0], atol=1e-5)
+
+    def test_a_module_that_predicts_sees_each_update(self):
+        trained, reader = trainable(), mx.mod.Module(network())
+        reader.bind([("data", (10, 4))], for_training=False, shared_module=trained)
+        assert_allclose(reader.predict(X).asnumpy(), PROBABILITIES, atol=1e-6)
+        trained.forward_backward(batch(slice(4)))
+        trained.update()
+        weight, bias = descend([slice(4)], 0.3, 4)
+        assert_allclose(reader.predict(X).asnumpy(), softmax(X @ weight.T + bias, 1), atol=1e-5)
+
+
+def trainable():
+    module = ready(size=4)
+    module.init_optimizer(optimizer_params={"learning_rate": 0.3, "momentum": 0.9})
+    return module
+
+
+def other(name, classes=3):
+    scores = mx.sym.FullyConnected(mx.sym.Variable("data"), num_hidden=classes, name=name)
+    return mx.mod.Module(mx.sym.SoftmaxOutput(scores, name="softmax"))
+
+
 def fit(**arguments):
     mx.mod.Module(network()).fit(mx.io.NDArrayIter(X, Y, 5), **arguments)
 
@@ -222,16 +253,23 @@ MISTAKES = [
     (lambda: ready().predict(np.ones((2, 5))), ValueError, r"'fc_weight' to have shape \(3, 5\)"),
     (lambda: ready().forward(mx.io.DataBatch([])), ValueError, "0 data arrays"),
     (lambda: ready().fit(spent_iterator(), num_epoch=1), ValueError, "no batch in epoch 0"),
+    (lambda: fit(num_epoch=1, kvstore=3), TypeError, "a name, a KVStore or None, got 3"),
+    (lambda: ready(shared_module=mx.mod.Module(network())), RuntimeError, "call bind"),
+    (lambda: ready(shared_module="it"), TypeError, "must be a Module, got str"),
+    (lambda: ready(other("fc", 2), shared_module=ready()), ValueError, r"have shape \(2, 4\)"),
+    (lambda: ready(other("out"), shared_module=ready()), ValueError, r"lacks \['out_weight', "),
+    (lambda: ready().borrow_optimizer(ready()), RuntimeError, "call init_optimizer"),
+    (lambda: other("out").borrow_optimizer(trainable()), ValueError, r"lacks \['out_weight', "),
+    (lambda: mx.mod.Module(network(), state_names=["h"]), ValueError, r"state_names has \['h'\]"),
+    (lambda: ready().set_states(), ValueError, "either states or value"),
+    (lambda: ready().prepare(batch(), lambda _: {"w": 0}), ValueError, r"gave \['w'\]"),
     (fit, ValueError, "num_epoch"),
 ]
 UNSUPPORTED = [
-    lambda: mx.mod.Module(network(), context=[mx.cpu(0), mx.cpu(1)]),
-    lambda: mx.mod.Module(network(), state_names=["data"]),
+    lambda: mx.mod.Module(network(), compression_params={"type": "2bit"}),
     lambda: mx.mod.Module.load("absent", 1, load_optimizer_states=True),
-    lambda: ready(shared_module=ready()),
     lambda: ready().save_checkpoint("absent/net", 1, save_optimizer_states=True),
     lambda: mx.callback.module_checkpoint(ready(), "absent/net", save_optimizer_states=True),
-    lambda: fit(num_epoch=1, kvstore="dist_sync"),
 ]
 
 

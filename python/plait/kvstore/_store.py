@@ -81,7 +81,7 @@ class KVStore:
     ) -> None:
         """Pushes `value`, and then pulls to `out`, or without one to `value`."""
         self.push(key, value, priority)
-        self.pull(key, value if out is None else out, priority)
+        self.pull(key, value if out is None else out, priority, ignore_sparse=False)
 
     def broadcast(self, key: Keys, value: Values, out: Values, priority: int = 0) -> None:
         """Gives each key its first value, and pulls that to `out`."""

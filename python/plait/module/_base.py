@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +21,8 @@ from ..model import BatchEndParam
 from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
-from ._steps import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, OptimizerParams, Steps
+from ._steps import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, OptimizerParams, RowIdFn, Steps
+from ._workers import Workers
 
 _Callback: TypeAlias = Callable[..., object]
 _Callbacks: TypeAlias = _Callback | Sequence[_Callback] | None
@@ -52,13 +53,16 @@ class BaseModule(Steps):
         num_epoch: int | None = None,
         validation_metric: MetricSpec | None = None,
         monitor: Monitor | None = None,
-        sparse_row_id_fn: object = None,
+        sparse_row_id_fn: RowIdFn | None = None,
     ) -> None:
         """Trains from `begin_epoch` up to `num_epoch`, scoring `eval_data` after each epoch.
 
         The module is first bound and given parameters and an optimizer, where it lacks them. Each
         callback argument takes a function or a list. `epoch_end_callback` is called with
         `(epoch, symbol, arg_params, aux_params)`, and the others with a `BatchEndParam`.
+
+        The workers of a `kvstore` start from the parameters of rank 0, and end each epoch together,
+        with equal parameters. All of them run the callbacks, but only rank 0 logs.
         """
         if num_epoch is None:
             raise ValueError("fit needs num_epoch, the epoch at which to stop")
@@ -70,14 +74,17 @@ class BaseModule(Steps):
             self.install_monitor(monitor)
         self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         self.init_optimizer(kvstore, optimizer, optimizer_params)
+        for holder in self._holders():
+            holder._trainer.broadcast(holder._replicas)
 
         for epoch in range(begin_epoch, num_epoch):
             start = time.perf_counter()
             for name, value in self._train_epoch(
-                epoch, train_data, eval_metric, batch_end_callback, monitor
+                epoch, train_data, eval_metric, batch_end_callback, monitor, sparse_row_id_fn
             ):
-                self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
-            self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)
+                self._report("Epoch[%d] Train-%s=%f", epoch, name, value)
+            self._average_aux_states()
+            self._report("Epoch[%d] Time cost=%.3f", epoch, time.perf_counter() - start)
             if epoch_end_callback:
                 _notify(epoch_end_callback, epoch, self.symbol, *self.get_params())
             if eval_data is not None:
@@ -87,8 +94,9 @@ class BaseModule(Steps):
                     batch_end_callback=eval_batch_end_callback,
                     score_end_callback=eval_end_callback,
                     epoch=epoch,
+                    sparse_row_id_fn=sparse_row_id_fn,
                 ):
-                    self.logger.info("Epoch[%d] Validation-%s=%f", epoch, name, value)
+                    self._report("Epoch[%d] Validation-%s=%f", epoch, name, value)
             train_data.reset()
 
     def score(
@@ -100,14 +108,14 @@ class BaseModule(Steps):
         score_end_callback: _Callbacks = None,
         reset: bool = True,
         epoch: int = 0,
-        sparse_row_id_fn: object = None,
+        sparse_row_id_fn: RowIdFn | None = None,
     ) -> list[tuple[str, float]]:
         """Returns the metric's names and values over `eval_data`, a batch's filler included."""
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = 0
-        for eval_batch in self._infer(eval_data, num_batch, reset):
-            self.update_metric(eval_metric, eval_batch.label)
+        for eval_batch in self._infer(eval_data, num_batch, reset, sparse_row_id_fn):
+            self._measure(eval_metric, eval_batch)
             _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             nbatch += 1
         _notify(score_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
@@ -118,10 +126,10 @@ class BaseModule(Steps):
         eval_data: DataIter,
         num_batch: int | None = None,
         reset: bool = True,
-        sparse_row_id_fn: object = None,
+        sparse_row_id_fn: RowIdFn | None = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """Yields each batch's outputs, without filler, then its number and the batch itself."""
-        for nbatch, batch in enumerate(self._infer(eval_data, num_batch, reset)):
+        for nbatch, batch in enumerate(self._infer(eval_data, num_batch, reset, sparse_row_id_fn)):
             outputs = self.get_outputs()
             if batch.pad:
                 outputs = [output[: output.shape[0] - batch.pad] for output in outputs]
@@ -134,7 +142,7 @@ class BaseModule(Steps):
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
-        sparse_row_id_fn: object = None,
+        sparse_row_id_fn: RowIdFn | None = None,
     ) -> Any:
         """Returns a list of the outputs for all of `eval_data`, without filler.
 
@@ -153,9 +161,6 @@ class BaseModule(Steps):
             return by_batch
         merged = [nd.concat(*parts, dim=0) for parts in zip(*by_batch, strict=True)]
         return merged[0] if len(merged) == 1 and not always_output_list else merged
-
-    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: object = None) -> None:
-        """Does nothing, as does any `sparse_row_id_fn`: a module holds every row of its weights."""
 
     def forward_backward(self, data_batch: DataBatch) -> None:
         """Starts computing the outputs and gradients for a training batch."""
@@ -188,20 +193,22 @@ class BaseModule(Steps):
         eval_metric: metric.EvalMetric,
         batch_end_callback: _Callbacks,
         monitor: Monitor | None,
+        sparse_row_id_fn: RowIdFn | None,
     ) -> list[tuple[str, float]]:
         """Trains on every batch, and returns the metric's names and values."""
         eval_metric.reset()
-        batches = iter(train_data)
+        batches = self._in_step(train_data)
         data_batch = next(batches, None)
         if data_batch is None:
             raise ValueError(f"train_data gave no batch in epoch {epoch}; it may need a reset")
         for nbatch in itertools.count():
             if monitor is not None:
                 monitor.tic()
+            self.prepare(data_batch, sparse_row_id_fn=sparse_row_id_fn)
             self.forward_backward(data_batch)
             self.update()
             # This waits for the forward pass alone. The rest runs on while a batch is fetched.
-            self.update_metric(eval_metric, data_batch.label)
+            self._measure(eval_metric, data_batch)
             next_data_batch = next(batches, None)
             if monitor is not None:
                 monitor.toc_print()
@@ -213,14 +220,43 @@ class BaseModule(Steps):
             data_batch = next_data_batch
         return results
 
-    def _infer(self, data: DataIter, num_batch: int | None, reset: bool) -> Iterator[DataBatch]:
+    def _infer(
+        self, data: DataIter, num_batch: int | None, reset: bool, sparse_row_id_fn: RowIdFn | None
+    ) -> Iterator[DataBatch]:
         """Yields each batch once its forward pass has been started."""
         self._require_params()
         if reset:
             data.reset()
         for batch in itertools.islice(data, num_batch):
+            self.prepare(batch, sparse_row_id_fn=sparse_row_id_fn)
             self.forward(batch, is_train=False)
             yield batch
+
+    def _measure(self, eval_metric: metric.EvalMetric, batch: DataBatch | list[DataBatch]) -> None:
+        if isinstance(batch, list):  # It has a part for each context.
+            self.update_metric(eval_metric, [part.label for part in batch], pre_sliced=True)
+        else:
+            self.update_metric(eval_metric, batch.label)
+
+    # Training with other processes.
+
+    @property
+    def _workers(self) -> Workers | None:
+        """Those that this process trains with, once there is an optimizer. None if it is alone."""
+        found = (holder._trainer.workers for holder in self._holders())
+        return next((workers for workers in found if workers and workers.count > 1), None)
+
+    def _in_step(self, batches: Iterable[DataBatch]) -> Iterator[DataBatch]:
+        workers = self._workers
+        return workers.in_step(batches) if workers else iter(batches)
+
+    def _average_aux_states(self) -> None:
+        for holder in self._holders():
+            holder._trainer.average_aux_states(holder._replicas)
+
+    def _report(self, message: str, *args: object) -> None:
+        if not self._workers or self._workers.rank == 0:
+            self.logger.info(message, *args)
 
 
 def _notify(callbacks: _Callbacks, *args: object) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..base import MXNetError
-from ..context import Context
 from ..executor import Executor
 from ..initializer import InitDesc
 from ..initializer._base import Filler
@@ -16,6 +15,9 @@ from ..io import DataBatch, DataDesc
 from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..symbol import Symbol
+from ._places import Place
+from ._roles import Roles
+from ._shares import WHOLE, batch_axis, with_shape
 
 
 class Binding:
@@ -24,7 +26,7 @@ class Binding:
     Attributes:
         data, labels: The inputs, in the order in which a batch holds their arrays.
         weights, aux_states: The parameters by name. These arrays outlive changes of shape.
-        trainable: The position among `weights`, gradient and value of each weight that learns.
+        gradients: Those of the weights that learn.
     """
 
     executor: Executor
@@ -32,6 +34,7 @@ class Binding:
     labels: list[DataDesc]
     weights: dict[str, NDArray]
     aux_states: dict[str, NDArray]
+    gradients: dict[str, NDArray]
     _arguments: dict[str, NDArray]
     #: The shapes of the weights that `_adopt_shapes` has taken over.
     _adopted: dict[str, Any]
@@ -39,26 +42,30 @@ class Binding:
     def __init__(
         self,
         symbol: Symbol,
-        context: Context,
-        group2ctx: Mapping[str, Context],
+        place: Place,
+        roles: Roles,
         data: list[DataDesc],
         labels: list[DataDesc],
-        weight_names: Sequence[str],
         grad_req: Mapping[str, str],
+        lender: Binding | None,
     ) -> None:
+        """With a `lender`, it uses that one's parameters, gradients, states and working memory."""
         self._symbol = symbol
-        self._context = context
-        self._group2ctx = group2ctx
+        self._place = place
+        self._roles = roles
         self._grad_req = grad_req
-        self._weight_names = weight_names
+        self._lender = lender
         self._monitor: Monitor | None = None
         self._argument_names = set(symbol.list_arguments())
-        self._bind(data, labels, {})
+        adopted = lender._adopted if lender else {}
+        shapes = {name: adopted[name] for name in roles.weights if name in adopted}
+        self._bind(data, labels, shapes)
 
     @property
     def batch_size(self) -> int:
-        first = self.data[0]
-        return first.shape[max(DataDesc.get_batch_axis(first.layout), 0)]
+        counted = (desc for desc in self.data + self.labels if batch_axis(desc) != WHOLE)
+        desc = next(counted, self.data[0])
+        return desc.shape[max(batch_axis(desc), 0)]
 
     def fill(
         self,
@@ -84,19 +91,24 @@ class Binding:
                 elif initializer is not None:
                     initializer(InitDesc(name, attrs.get(name)), target)
 
-    def feed(self, batch: DataBatch) -> None:
-        """Copies a batch in, first reshaping if it needs that. Labels are optional."""
+    def arrays_of(self, batch: DataBatch) -> Sequence[NDArray]:
+        """The data, and then the labels if the batch and this binding both have any."""
         labels = batch.label if self.labels and batch.label else ()
         _check_count("data", batch.data, self.data)
         if labels:
             _check_count("label", labels, self.labels)
-        pairs = list(zip(self.data + self.labels, (*batch.data, *labels), strict=False))
-        if any(array.shape != desc.shape for desc, array in pairs):
-            resized = [_with_shape(desc, array.shape) for desc, array in pairs]
+        return (*batch.data, *labels)
+
+    def feed(self, arrays: Sequence[NDArray]) -> None:
+        """Copies in what `arrays_of` gives, first reshaping if it needs that."""
+        inputs = self.data + self.labels
+        shapes = [array.shape for array in arrays]
+        if shapes != [desc.shape for desc in inputs[: len(shapes)]]:
+            resized = list(map(with_shape, inputs, shapes))
             self.reshape(resized[: len(self.data)], resized[len(self.data) :])
-        for desc, array in pairs:
-            if desc.name in self._arguments:
-                self._arguments[desc.name][:] = array
+        for (name, _), array in zip(inputs, arrays, strict=False):
+            if name in self._arguments:
+                self._arguments[name][:] = array
 
     def install(self, monitor: Monitor) -> None:
         """Lets `monitor` watch the executor, and any that replaces it."""
@@ -111,31 +123,48 @@ class Binding:
         try:
             self.executor._resize(shapes, followers)
         except MXNetError:
-            self._check_weights_fit(shapes | self._adopted)
+            self._check_weights_fit(shapes | self._adopted, self.weights)
             raise
         arguments = self._arguments
         inferred = [
-            _with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc
+            with_shape(desc, arguments[desc.name].shape) if desc.name in arguments else desc
             for desc in self.labels
         ]
         self.data, self.labels = data, labels or inferred
 
     def _bind(self, data: list[DataDesc], labels: list[DataDesc], adopted: dict[str, Any]) -> None:
         inputs = self._used(data + labels)
+        shapes = _shapes_by_name(inputs) | adopted
         self.executor = self._symbol.simple_bind(
-            self._context,
+            self._place.context,
             grad_req=self._grad_req,
             type_dict={desc.name: desc.dtype for desc in inputs},
-            group2ctx=self._group2ctx,
-            **_shapes_by_name(inputs),
-            **adopted,
+            group2ctx=self._place.group2ctx,
+            **self._loans(shapes),
+            **shapes,
         )
         self._adopted = adopted
         self._index_arrays(data, labels)
 
+    def _loans(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Any]:
+        """The arguments with which `simple_bind` takes the lender's arrays."""
+        lender = self._lender
+        if lender is None:
+            return {}
+        missing = [name for name in self._roles.weights if name not in lender.weights]
+        missing += [n for n in self._symbol.list_auxiliary_states() if n not in lender.aux_states]
+        if missing:
+            raise ValueError(f"the module whose parameters are shared lacks {missing}")
+        self._check_weights_fit(shapes, lender.weights)
+        return {
+            "shared_arg_names": self._roles.weights,
+            "shared_exec": lender.executor,
+            "shared_buffer": {name: lender._arguments[name] for name in lender._roles.states},
+        }
+
     def _adopt_shapes(self, given: Mapping[str, NDArray]) -> None:
         """Binds again if the weights show that the graph's poolings once rounded up."""
-        if not self.weights.keys() <= given.keys():
+        if self._lender or not self.weights.keys() <= given.keys():
             return
         shapes = {n: given[n].shape for n, w in self.weights.items() if given[n].shape != w.shape}
         if shapes and any("__either_rounding__" in a for a in self._symbol.attr_dict().values()):
@@ -153,27 +182,27 @@ class Binding:
         self.data = data
         self.labels = labels
         self._arguments = self.executor.arg_dict
-        self.weights = {name: self._arguments[name] for name in self._weight_names}
+        self.weights = {name: self._arguments[name] for name in self._roles.weights}
         self.aux_states = self.executor.aux_dict
         gradients = self.executor.grad_dict
-        self.trainable = [
-            (index, gradient, weight)
-            for index, (name, weight) in enumerate(self.weights.items())
-            if (gradient := gradients[name]) is not None
-        ]
+        self.gradients = {
+            name: gradient for name in self.weights if (gradient := gradients[name]) is not None
+        }
 
     def _used(self, inputs: list[DataDesc]) -> list[DataDesc]:
         """Leaves out labels that only a metric reads."""
         return [desc for desc in inputs if desc.name in self._argument_names]
 
-    def _check_weights_fit(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    def _check_weights_fit(
+        self, shapes: Mapping[str, tuple[int, ...]], weights: Mapping[str, NDArray]
+    ) -> None:
         needed, _, _ = self._symbol.infer_shape_partial(**shapes)
         for name, shape in zip(self._symbol.list_arguments(), needed, strict=True):
             is_known = shape and all(shape)
-            if is_known and name in self.weights and shape != self.weights[name].shape:
+            if is_known and name in weights and shape != weights[name].shape:
                 raise ValueError(
                     f"inputs of shapes {shapes} need {name!r} to have shape {shape},"
-                    f" but it has {self.weights[name].shape}"
+                    f" but it has {weights[name].shape}"
                 )
 
 
@@ -191,10 +220,6 @@ def _attrs_for_init(symbol: Symbol) -> dict[str, dict[str, str]]:
 
 def _shapes_by_name(inputs: list[DataDesc]) -> dict[str, Any]:
     return {desc.name: desc.shape for desc in inputs}
-
-
-def _with_shape(desc: DataDesc, shape: tuple[int, ...]) -> DataDesc:
-    return DataDesc(desc.name, shape, desc.dtype, desc.layout)
 
 
 def _check_count(role: str, arrays: Sequence[NDArray], inputs: list[DataDesc]) -> None:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import logging
-import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import model
-from .. import optimizer as optimizers
 from .._checkpoint import Params
 from .._files import FilePath
 from .._streaming import Snapshot
-from ..context import Context, cpu
+from ..context import cpu
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
 from ..kvstore import KVStore
@@ -21,37 +18,39 @@ from ..metric import EvalMetric
 from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
-from ..optimizer._base import Index
 from ..symbol import Symbol
 from ._base import BaseModule
-from ._binding import Binding
+from ._places import Contexts, Groups, places_of
+from ._replicas import Replicas
 from ._roles import Roles
 from ._steps import (
     DEFAULT_INITIALIZER,
     DEFAULT_OPTIMIZER_PARAMS,
     GradReq,
     OptimizerParams,
+    RowIdFn,
     Shapes,
     Steps,
 )
-
-_Groups = Mapping[str, Context | Sequence[Context]]
+from ._trainer import Trainer
+from ._workers import store_for
 
 _CPU = cpu()
 _NO_STATE_FILES = "optimizer-state files are not supported"
 
 
 class Module(BaseModule):
-    """Trains and runs a symbol on one context.
+    """Trains and runs a symbol, on one context or several.
 
-    Every argument of `symbol` that is not in `data_names` or `label_names` is a weight, and
-    learns unless it is in `fixed_param_names`. A batch may differ in shape from the one before.
+    Every argument of `symbol` that is not in `data_names`, `label_names` or `state_names` is a
+    weight, and learns unless it is in `fixed_param_names`. A batch may differ in shape from the one
+    before. The contexts share it along the `N` of its layouts, in the ratios of `work_load_list`.
     `group2ctxs` places groups of nodes on other contexts, as `group2ctx` does in `Symbol.bind`.
     """
 
     _symbol: Symbol
-    _binding: Binding
-    _updater: Updater
+    _replicas: Replicas
+    _trainer: Trainer
 
     def __init__(
         self,
@@ -59,21 +58,21 @@ class Module(BaseModule):
         data_names: Sequence[str] | None = ("data",),
         label_names: Sequence[str] | None = ("softmax_label",),
         logger: Any = logging,
-        context: Context | Sequence[Context] = _CPU,
+        context: Contexts = _CPU,
         work_load_list: Sequence[float] | None = None,
         fixed_param_names: Sequence[str] | None = None,
         state_names: Sequence[str] | None = None,
-        group2ctxs: _Groups | Sequence[_Groups] | None = None,
+        group2ctxs: Groups | None = None,
         compression_params: object = None,
     ) -> None:
         if not isinstance(symbol, Symbol):
             raise TypeError(f"symbol must be a Symbol, got {type(symbol).__name__}")
-        _refuse(state_names=state_names, compression_params=compression_params)
+        if compression_params:
+            raise NotImplementedError("compression_params is not supported")
         super().__init__(logger)
         self._symbol = symbol
-        self._context = _only_context(context)
-        self._group2ctx = _only_groups(group2ctxs or {})
-        self._roles = Roles(symbol, data_names, label_names, fixed_param_names)
+        self._places = places_of(context, work_load_list, group2ctxs)
+        self._roles = Roles(symbol, data_names, label_names, fixed_param_names, state_names)
         self._output_names = symbol.list_outputs()
         self._loaded_params: tuple[Params, Params] = ({}, {})
 
@@ -126,18 +125,17 @@ class Module(BaseModule):
     @property
     def data_shapes(self) -> list[DataDesc]:
         self._require_bound()
-        return list(self._binding.data)
+        return self._replicas.data
 
     @property
     def label_shapes(self) -> list[DataDesc] | None:
         self._require_bound()
-        return list(self._binding.labels) or None
+        return self._replicas.labels or None
 
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
         self._require_bound()
-        shapes = [output.shape for output in self._binding.executor.outputs]
-        return list(zip(self._output_names, shapes, strict=True))
+        return list(zip(self._output_names, self._replicas.output_shapes, strict=True))
 
     def bind(
         self,
@@ -152,20 +150,24 @@ class Module(BaseModule):
         if self.binded and not force_rebind:
             self.logger.warning("The module stays bound as it is; force_rebind binds it anew")
             return
-        _refuse(shared_module=shared_module)
         if inputs_need_grad and not for_training:
             raise ValueError("inputs_need_grad needs for_training")
-        binding = Binding(
+        lender = None if shared_module is None else self._check_lender(shared_module)
+        replicas = Replicas(
             self._symbol,
-            self._context,
-            self._group2ctx,
+            self._places,
+            self._roles,
             *self._roles.describe(data_shapes, label_shapes),
-            self._roles.weights,
             self._roles.grad_req(grad_req if for_training else "null", inputs_need_grad),
+            lender._replicas if lender else None,
         )
-        if self.params_initialized:
-            binding.fill(None, *self._params(), allow_missing=False)
-        self._binding = binding
+        if lender:
+            self.params_initialized = True
+            if lender.optimizer_initialized:
+                self.borrow_optimizer(lender)
+        elif self.params_initialized:
+            replicas.fill(None, *self._params(), allow_missing=False)
+        self._replicas = replicas
         self._loaded_params = ({}, {})
         self.binded = True
         self.for_training = for_training
@@ -174,7 +176,7 @@ class Module(BaseModule):
     def reshape(self, data_shapes: Shapes, label_shapes: Shapes | None = None) -> None:
         """Binds to new input shapes, keeping the parameters and the optimizer."""
         self._require_bound()
-        self._binding.reshape(*self._roles.describe(data_shapes, label_shapes))
+        self._replicas.reshape(*self._roles.describe(data_shapes, label_shapes))
 
     def init_params(
         self,
@@ -189,11 +191,13 @@ class Module(BaseModule):
             self.logger.warning("The module keeps its parameters; force_init replaces them")
             return
         self._require_bound()
-        binding = self._binding
-        binding.fill(initializer, arg_params, aux_params, allow_missing)
+        replicas = self._replicas
+        replicas.fill(initializer, arg_params, aux_params, allow_missing)
         self.params_initialized = True
-        extra = [name for name in arg_params or () if name not in binding.weights]
-        extra += [name for name in aux_params or () if name not in binding.aux_states]
+        if self.optimizer_initialized and self._trainer.updates_in_store:
+            self._trainer.broadcast(replicas)
+        extra = [name for name in arg_params or () if name not in replicas.weights]
+        extra += [name for name in aux_params or () if name not in replicas.first.aux_states]
         if extra and not allow_extra:
             self.logger.warning("The network has no use for the parameters %s", extra)
 
@@ -212,124 +216,130 @@ class Module(BaseModule):
         if self.optimizer_initialized and not force_init:
             self.logger.warning("The module keeps its optimizer; force_init replaces it")
             return
-        # One context has nothing to exchange, so every local kind of store is the same.
-        kind = kvstore.type if isinstance(kvstore, KVStore) else kvstore
-        if kind is not None and (not isinstance(kind, str) or "dist" in kind):
-            raise NotImplementedError(f"the kvstore {kvstore!r} is not supported; use 'local'")
-
-        names: dict[Index, str] = dict(enumerate(self._roles.weights))
-        rescale_grad = 1 / self._binding.batch_size
-        if isinstance(optimizer, Optimizer):
-            optimizer.idx2name = optimizer.idx2name or names
-            if not math.isclose(optimizer.rescale_grad, rescale_grad):
-                warnings.warn(
-                    f"gradients are summed over the batch, so the optimizer's rescale_grad would"
-                    f" usually be {rescale_grad}, not {optimizer.rescale_grad}",
-                    stacklevel=2,
-                )
-        else:
-            defaults = {"rescale_grad": rescale_grad, "sym": self._symbol, "param_idx2name": names}
-            optimizer = optimizers.create(optimizer, **(defaults | dict(optimizer_params)))
-        self._optimizer = optimizer
-        self._updater = Updater(optimizer)
+        store = store_for(kvstore)
+        self._trainer = Trainer(self._symbol, self._replicas, store, optimizer, optimizer_params)
         self.optimizer_initialized = True
+
+    def borrow_optimizer(self, shared_module: Module) -> None:
+        """Uses the optimizer, its states and the store of a module that has all these weights."""
+        shared_module._require_optimizer()
+        trainer = shared_module._trainer
+        if unknown := [name for name in self._roles.weights if name not in trainer.indexes]:
+            raise ValueError(f"the optimizer to borrow is for a network that lacks {unknown}")
+        self._trainer = trainer
+        self.optimizer_initialized = True
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: RowIdFn | None = None) -> None:
+        self._require_bound()
+        self._replicas.prepare(data_batch, sparse_row_id_fn(data_batch) if sparse_row_id_fn else {})
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         self._require_params()
-        self._binding.feed(data_batch)
-        self._binding.executor.forward(is_train=self.for_training if is_train is None else is_train)
+        self._replicas.forward(data_batch, self.for_training if is_train is None else is_train)
 
     def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         self._require_params()
         if not self.for_training:
             raise RuntimeError("there are no gradients: bind with for_training=True")
-        self._binding.executor.backward(out_grads)
+        self._replicas.backward(out_grads)
 
     def update(self) -> None:
-        if not self.optimizer_initialized:
-            raise RuntimeError("the module has no optimizer: call init_optimizer first")
-        # In the order in which the gradients come, or an early update would block a stream.
-        for index, gradient, weight in reversed(self._binding.trainable):
-            self._updater(index, gradient, weight)
+        self._require_optimizer()
+        self._trainer.update(self._replicas.learners)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
         self._require_params()
-        return _by_context(self._binding.executor.outputs, merge_multi_context)
+        return self._replicas.outputs(merge_multi_context)
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         self._require_params()
         if not self.inputs_need_grad:
             raise RuntimeError("the inputs have no gradients: bind with inputs_need_grad=True")
-        gradients = self._binding.executor.grad_dict
-        return _by_context([gradients[name] for name, _ in self._binding.data], merge_multi_context)
+        return self._replicas.input_grads(merge_multi_context)
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        self._require_params()
+        return self._replicas.states(merge_multi_context)
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        self._require_params()
+        if (states is None) == (value is None):
+            raise ValueError("set_states takes either states or value")
+        self._replicas.set_states([value] * len(self._roles.states) if states is None else states)
 
     def update_metric(
         self, eval_metric: EvalMetric, labels: Sequence[Any] | None, pre_sliced: bool = False
     ) -> None:
-        outputs = self.get_outputs()
-        arrays = (labels[0] if pre_sliced else labels) if labels else []
-        names = [name for name, _ in self._binding.labels] or self._roles.labels
-        if len(names) == len(arrays):
-            eval_metric.update_dict(
-                dict(zip(names, arrays, strict=True)),
-                dict(zip(self._output_names, outputs, strict=True)),
-            )
-        else:  # The labels have no names here, so they pair with the outputs by position.
-            eval_metric.update(arrays, outputs)
+        self._require_params()
+        names = [name for name, _ in self._replicas.first.labels] or self._roles.labels
+        for arrays, outputs in self._replicas.scored(labels or [], pre_sliced):
+            if len(names) == len(arrays):
+                eval_metric.update_dict(
+                    dict(zip(names, arrays, strict=True)),
+                    dict(zip(self._output_names, outputs, strict=True)),
+                )
+            else:  # The labels have no names here, so they pair with the outputs by position.
+                eval_metric.update(arrays, outputs)
 
     def reset_state(self) -> None:
         """Starts new sequences, which each later batch continues. See `Executor.reset_state`."""
         self._require_bound()
-        self._binding.executor.reset_state()
+        for binding in self._replicas.bindings:
+            binding.executor.reset_state()
 
     def get_state(self) -> Snapshot:
-        """A copy of what the next batch would continue."""
+        """A copy of what the next batch would continue: the entries of each context in turn."""
         self._require_params()
-        return self._binding.executor.get_state()
+        return [entry for one in self._replicas.active for entry in one.executor.get_state()]
 
     def set_state(self, state: Sequence[Sequence[Any]]) -> None:
         """Continues from a copy of what `get_state` gave."""
         self._require_bound()
-        self._binding.executor.set_state(state)
+        active = self._replicas.active
+        each, rest = divmod(len(state), len(active))
+        if rest:
+            raise ValueError(f"{len(active)} contexts cannot share a state of {len(state)} entries")
+        for k, binding in enumerate(active):
+            binding.executor.set_state(state[k * each : (k + 1) * each])
 
     def install_monitor(self, mon: Monitor) -> None:
         self._require_bound()
-        self._binding.install(mon)
+        for binding in self._replicas.bindings:
+            binding.install(mon)
+
+    @property
+    def _updater(self) -> Updater:
+        self._require_optimizer()
+        return self._trainer.updater
+
+    @property
+    def _optimizer(self) -> Optimizer:
+        """MXNet's programs reach the learning rate through this name."""
+        return self._updater.optimizer
+
+    def _holders(self) -> list[Module]:
+        return [self]
 
     def _params(self) -> tuple[Params, Params]:
         """The weights and auxiliary states themselves, wherever they now are."""
         if self.params_initialized and not self.binded:
             return self._loaded_params
         self._require_params()
-        return self._binding.weights, self._binding.aux_states
+        return self._replicas.gather()
 
+    def _check_lender(self, lender: Steps) -> Module:
+        if not isinstance(lender, Module):
+            raise TypeError(f"shared_module must be a Module, got {type(lender).__name__}")
+        lender._require_params()
+        ours, theirs = ([place.context for place in one._places] for one in (self, lender))
+        if ours != theirs:
+            raise ValueError(f"shared_module runs on {theirs}, but this module on {ours}")
+        return lender
 
-def _only_context(context: Context | Sequence[Context]) -> Context:
-    match context:
-        case (Context() as only) | [Context() as only]:
-            return only
-        case [Context(), *_]:
-            raise NotImplementedError(f"several contexts are not supported, got {context}")
-    raise TypeError(f"context must be a Context such as cpu(), got {context!r}")
-
-
-def _only_groups(groups: _Groups | Sequence[_Groups]) -> dict[str, Context]:
-    if not isinstance(groups, Mapping):
-        if len(groups) > 1:
-            raise NotImplementedError(f"several contexts are not supported, got {groups}")
-        groups = groups[0]
-    return {name: _only_context(context) for name, context in groups.items()}
-
-
-def _refuse(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if value:
-            raise NotImplementedError(f"{name} is not supported")
+    def _require_optimizer(self) -> None:
+        if not self.optimizer_initialized:
+            raise RuntimeError("the module has no optimizer: call init_optimizer first")
 
 
 def _copy_to_cpu(arrays: Params) -> Params:
     return {name: array.copyto(_CPU) for name, array in arrays.items()}
-
-
-def _by_context(arrays: Sequence[NDArray | None], merge: bool) -> list[Any]:
-    return list(arrays) if merge else [[array] for array in arrays]

@@ -1,4 +1,4 @@
-"""Sorts a network's arguments into data, labels and weights."""
+"""Sorts a network's arguments into data, labels, states and weights."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ._steps import GradReq, Shapes
 
 
 class Roles:
-    """The names of a network's data inputs, labels and weights, and of the weights held fixed."""
+    """The names of a network's data, labels, states and weights, and of the weights held fixed."""
 
     def __init__(
         self,
@@ -21,30 +21,35 @@ class Roles:
         data_names: Sequence[str] | None,
         label_names: Sequence[str] | None,
         fixed_param_names: Sequence[str] | None,
+        state_names: Sequence[str] | None,
     ) -> None:
         self._arguments = symbol.list_arguments()
         self.data = _name_list("data_names", data_names)
         self.labels = _name_list("label_names", label_names)
+        self.states = _name_list("state_names", state_names)
         self._fixed = _name_list("fixed_param_names", fixed_param_names)
-        if fault := self._unknown("data_names", self.data):
-            raise ValueError(fault)
-        if fault := self._unknown("fixed_param_names", self._fixed):
-            raise ValueError(fault)
+        for argument, names in (
+            ("data_names", self.data),
+            ("state_names", self.states),
+            ("fixed_param_names", self._fixed),
+        ):
+            if fault := self._unknown(argument, names):
+                raise ValueError(fault)
         if fault := self._unknown("label_names", self.labels):
             warnings.warn(fault, stacklevel=3)  # A metric may still have a use for them.
 
         # Programs that only predict name no labels, though their loss layer still takes one.
         labels = self.labels or [name for name in self._arguments if name.endswith("_label")]
-        inputs = {*self.data, *labels}
+        inputs = {*self.data, *labels, *self.states}
         self.weights = [name for name in self._arguments if name not in inputs]
 
     def describe(
         self, data_shapes: Shapes, label_shapes: Shapes | None
     ) -> tuple[list[DataDesc], list[DataDesc]]:
         """Checks that these are the shapes of the data and labels, and returns descriptions."""
-        data = _describe("data", data_shapes, self.data)
+        data = describe("data", data_shapes, self.data)
         labels = (
-            _describe("label", label_shapes, self.labels) if label_shapes and self.labels else []
+            describe("label", label_shapes, self.labels) if label_shapes and self.labels else []
         )
         return data, labels
 
@@ -78,7 +83,8 @@ def _name_list(argument: str, names: Sequence[str] | None) -> list[str]:
     return list(names or ())
 
 
-def _describe(role: str, shapes: Shapes, names: list[str]) -> list[DataDesc]:
+def describe(role: str, shapes: Shapes, names: list[str]) -> list[DataDesc]:
+    """Checks that `shapes` has the inputs `names`, in any order."""
     descs = [_to_desc(role, item) for item in shapes]
     given = [desc.name for desc in descs]
     if sorted(given) != sorted(names):

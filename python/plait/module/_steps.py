@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._checkpoint import Params
 from ..initializer import Uniform
@@ -17,10 +17,15 @@ from ..ndarray import NDArray
 from ..optimizer import Optimizer
 from ..symbol import Symbol
 
+if TYPE_CHECKING:
+    from ._module import Module
+
 # Each item is a `DataDesc` or a plain `(name, shape)`.
 Shapes: TypeAlias = Sequence[tuple[str, Sequence[int]]]
 GradReq: TypeAlias = str | Sequence[str] | Mapping[str, str]
 OptimizerParams: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
+#: Gives the rows of each row-sparse weight, by name, that a batch reads.
+RowIdFn: TypeAlias = Callable[[DataBatch], Mapping[str, NDArray]]
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
@@ -84,7 +89,8 @@ class Steps:
         """Allocates memory for inputs of these shapes. Parameters survive a `force_rebind`.
 
         `grad_req` is "write", "add" or "null": one for all arguments, a list in their order, or a
-        dict by name.
+        dict by name. The parameters, optimizer and working memory of `shared_module` are used
+        in place of new ones.
         """
         raise NotImplementedError
 
@@ -115,8 +121,18 @@ class Steps:
         optimizer_params: OptimizerParams = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        """Installs an optimizer. One given by name rescales gradients by 1 / batch size."""
+        """Installs an optimizer, and gives every worker of `kvstore` the parameters of rank 0.
+
+        One given by name divides gradients by the size of all workers' batches together. A store
+        that has an optimizer does the updates itself, unless another is given here.
+        """
         raise NotImplementedError
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: RowIdFn | None = None) -> None:
+        """Gets ready for a batch, with only the rows of row-sparse weights that it reads.
+
+        Without this call, `forward` fetches all rows that an update elsewhere has left behind.
+        """
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Starts computing the outputs. `is_train` defaults to `for_training`."""
@@ -131,7 +147,7 @@ class Steps:
         raise NotImplementedError
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
-        """The outputs, which the next `forward` overwrites.
+        """The outputs, which the next `forward` may overwrite.
 
         Without `merge_multi_context`, each is a list that holds an array for each context.
         """
@@ -140,6 +156,17 @@ class Steps:
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         """The gradients of the data inputs, in the form that `get_outputs` uses."""
         raise NotImplementedError
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """The inputs in `state_names`, in the form that `get_outputs` uses."""
+        self._require_params()
+        return []
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        """Sets the inputs in `state_names`, from either form of `get_states`, or all to `value`."""
+        self._require_params()
+        if states:
+            raise ValueError(f"a {type(self).__name__} has no states")
 
     def update_metric(
         self, eval_metric: EvalMetric, labels: Sequence[Any] | None, pre_sliced: bool = False
@@ -150,6 +177,10 @@ class Steps:
     def install_monitor(self, mon: Monitor) -> None:
         """Lets a monitor watch the network, until the module is bound anew."""
         raise NotImplementedError
+
+    def _holders(self) -> list[Module]:
+        """The modules that between them hold this one's parameters and optimizers, each once."""
+        return []
 
     def _require_bound(self) -> None:
         if not self.binded:
