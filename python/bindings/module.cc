@@ -1,5 +1,9 @@
 #include "python/bindings/bindings.h"
 
+namespace plait::python {
+void BindRecords(py::module_& module);
+}  // namespace plait::python
+
 namespace {
 
 pybind11::handle error_type;
@@ -33,4 +37,5 @@ PYBIND11_MODULE(_core, module) {
   BindSymbols(module);
   BindCallbacks(module);
   BindGroups(module);
+  BindRecords(module);
 }

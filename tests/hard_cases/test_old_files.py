@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plait as mx
+from support.child import run_child
 from support.files import array_file, graph, node, record
 
 STORED = {
@@ -93,3 +94,29 @@ def test_a_foreign_file_is_named_for_what_it_is(load, content, cause, tmp_path):
 def test_a_path_that_is_not_utf_8_is_still_named(load, tmp_path):
     with pytest.raises(mx.MXNetError, match=r"caf\\xe9': No such file"):
         load(tmp_path / "caf\udce9")
+
+
+def test_forked_workers_each_get_the_right_record(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program = """
+        import multiprocessing
+
+        def payload(key):
+            return bytes([key]) * (key * 37)
+
+        with mx.recordio.MXIndexedRecordIO("a.idx", "a.rec", "w") as writer:
+            for key in range(200):
+                header = mx.recordio.IRHeader(0, [key, -key, 0.5], key, 0)
+                writer.write_idx(key, mx.recordio.pack(header, payload(key)))
+        reader = mx.recordio.MXIndexedRecordIO("a.idx", "a.rec", "r")
+        reader.read_idx(7)
+
+        def is_right(key):
+            header, rest = mx.recordio.unpack(reader.read_idx(key))
+            return (header.label.tolist(), rest) == ([key, -key, 0.5], payload(key))
+
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            print(sum(pool.map(is_right, np.random.randint(0, 200, 4000).tolist(), 50)))
+        print(mx.recordio.unpack(reader.read())[0].id)
+    """
+    assert run_child(program).split() == ["4000", "8"]

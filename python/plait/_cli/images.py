@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
 from .. import ndarray as nd
+from .._codecs import decode
 from .._network import Shape
 from .report import CommandError, shape_text
 
@@ -38,12 +38,6 @@ class Layout(NamedTuple):
             f"an image cannot fill the shape {shape_text(shape)}; it needs a batch and 1 or 3 "
             "channels, as in 1,3,224,224 or 1,224,224,3"
         )
-
-
-def decode(file: bytes, channels: int = 0) -> NDArray[np.uint8]:
-    """Upright pixels, channels last. With 0 channels they are grey or RGB, as stored."""
-    pixels, shape = _core.decode_image(file, channels, True)
-    return np.frombuffer(pixels, np.uint8).reshape(shape)
 
 
 def own_shapes(file: bytes) -> list[Shape]:
