@@ -33,13 +33,15 @@ if(NOT PLAIT_ENGINE_ONLY)
   plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
               PRECOMPILE symbolic/graph.h)
   plait_layer(io USES base engine ndarray LINKS plait_dmlc PkgConfig::jpeg PkgConfig::png)
+  plait_layer(kvstore USES base engine ndarray)
   plait_layer(predict USES base ndarray symbolic)
 
-  plait_library(plait LAYERS storage operator ndarray symbolic io predict)
+  plait_library(plait LAYERS storage operator ndarray symbolic io kvstore predict)
   target_link_libraries(plait PUBLIC plait::engine)
   include(cmake/PredictPackage.cmake)
 
   include(cmake/Cuda.cmake)
+  include(cmake/Mpi.cmake)
   if(PLAIT_PYTHON)
     add_subdirectory(python)
   endif()

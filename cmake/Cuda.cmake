@@ -49,7 +49,7 @@ message(STATUS "GPU back end: architectures ${CMAKE_CUDA_ARCHITECTURES}, with ${
 plait_write_fused_prelude(${PROJECT_BINARY_DIR}/generated)
 list(APPEND cuda_includes ${PROJECT_BINARY_DIR}/generated)
 
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS base/*.cc operator/*.cc operator/*.cu)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS base/*.cc kvstore/*.cc operator/*.cc operator/*.cu)
 list(FILTER cuda_sources INCLUDE REGEX "\\.cu$|/cuda/[^/]+$")
 # A source has one language in a folder's targets, so nvcc gets each dual one through a wrapper.
 file(GLOB_RECURSE dual_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} operator/*.dual.cc)
@@ -68,7 +68,8 @@ target_compile_options(plait_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-rela
 target_link_options(plait_cuda PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # NVIDIA's packages beside Plait's come first: a PyTorch there loads those, and a process has one.
-set(places $ORIGIN $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib ${cuda_folders})
+set(places $ORIGIN $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib
+           $ORIGIN/../nvidia/nccl/lib ${cuda_folders})
 set_target_properties(plait_cuda PROPERTIES INSTALL_RPATH "${places}" LINKER_LANGUAGE CXX)
 if(NOT cuda_is_shipped)
   set_target_properties(plait_cuda PROPERTIES EXCLUDE_FROM_ALL TRUE)

@@ -29,7 +29,7 @@ function(plait_find_cuda_packages out)
     execute_process(COMMAND ${Python_EXECUTABLE} -c "${code}"
                     OUTPUT_VARIABLE sites OUTPUT_STRIP_TRAILING_WHITESPACE)
     foreach(site IN LISTS sites)
-      list(APPEND roots ${site}/nvidia/cu13 ${site}/nvidia/cudnn)
+      list(APPEND roots ${site}/nvidia/cu13 ${site}/nvidia/cudnn ${site}/nvidia/nccl)
     endforeach()
   endif()
   set(${out} "${roots}" PARENT_SCOPE)
@@ -84,6 +84,14 @@ function(plait_find_cuda_parts missing)
     list(APPEND absent "the CUDA C++ headers (pip install nvidia-cuda-cccl)")
   endif()
   list(APPEND includes ${cccl})
+
+  # NCCL is optional, and is loaded at run time.
+  find_path(nccl nccl.h HINTS ${roots} PATH_SUFFIXES include NO_CACHE)
+  if(nccl)
+    list(APPEND includes ${nccl})
+  elseif(PLAIT_CUDA_TESTS)
+    list(APPEND absent "nccl.h, for the emulator (pip install nvidia-nccl-cu13)")
+  endif()
 
   list(JOIN absent ", " absent)
   set(${missing} "${absent}" PARENT_SCOPE)

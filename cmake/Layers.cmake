@@ -17,7 +17,7 @@ endfunction()
 function(plait_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LINKS;PRECOMPILE")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/(cuda|loader)/[^/]+$") # These are for other libraries.
+  list(FILTER sources EXCLUDE REGEX "/(cuda|loader|mpi)/[^/]+$") # These are for other libraries.
   list(TRANSFORM layer_USES PREPEND plait_)
 
   add_library(plait_${folder} OBJECT EXCLUDE_FROM_ALL ${sources})

@@ -28,6 +28,13 @@ else()
   install(CODE "file(REMOVE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/libplait_cuda.so\")"
           ${in_package})
 endif()
+if(TARGET plait_mpi)
+  add_dependencies(_core plait_mpi)
+  install(TARGETS plait_mpi LIBRARY DESTINATION . ${in_package})
+else()
+  install(CODE "file(REMOVE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/libplait_mpi.so\")"
+          ${in_package})
+endif()
 install(CODE "execute_process(
           COMMAND \"${Python_EXECUTABLE}\" -B \"${CMAKE_CURRENT_SOURCE_DIR}/write_stubs.py\"
                   \"$<TARGET_FILE_DIR:_core>\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/_stubs\"

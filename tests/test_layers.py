@@ -15,6 +15,7 @@ MAY_USE = {
     "ndarray": {"base", "engine", "storage", "operator"},
     "symbolic": {"base", "engine", "storage", "operator", "ndarray"},
     "io": {"base", "engine", "ndarray"},
+    "kvstore": {"base", "engine", "ndarray"},
     "predict": {"base", "ndarray", "symbolic"},
 }
 
@@ -48,6 +49,11 @@ def test_only_the_thread_pool_includes_tbb():
     assert users == {"base/tbb_pool.cc"}
 
 
+def test_only_its_own_library_includes_mpi():
+    users = {path for f in MAY_USE for path, header in includes(f) if header == "mpi.h"}
+    assert {str(path.parent) for path in users} == {"kvstore/mpi"}
+
+
 def test_only_the_gpu_library_includes_cuda():
     """Everything else must build where there is no toolkit."""
 
@@ -55,7 +61,7 @@ def test_only_the_gpu_library_includes_cuda():
         return path.suffix in (".cuh", ".cu") or path.parent.name == "cuda"
 
     def needs_cuda(header):
-        return is_for_gpu(Path(header)) or re.match(r"cu(b/|da|dnn|blas)|thrust/|nv", header)
+        return is_for_gpu(Path(header)) or re.match(r"cu(b/|da|dnn|blas)|thrust/|nv|nccl", header)
 
     found = [pair for folder in [*MAY_USE, "python"] for pair in includes(folder)]
     users = {path for path, header in found if needs_cuda(header)}

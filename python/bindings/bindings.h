@@ -22,6 +22,7 @@ void BindSparse(py::module_& module);
 void BindDlpack(py::module_& module);
 void BindSymbols(py::module_& module);
 void BindGroups(py::module_& module);
+void BindKvstore(py::module_& module);
 void BindCallbacks(py::module_& module);
 
 /// What a dense `NDArray` object holds; null for any other object.

@@ -33,6 +33,7 @@ PYBIND11_MODULE(_core, module) {
   BindCalls(module);
   BindAutograd(module);
   BindSparse(module);
+  BindKvstore(module);
   BindDlpack(module);
   BindSymbols(module);
   BindCallbacks(module);

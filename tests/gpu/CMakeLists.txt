@@ -10,7 +10,7 @@ list(FILTER real_libraries EXCLUDE REGEX "/libcudart[^/]*$")
 target_link_libraries(plait_emulated_cuda PUBLIC plait PRIVATE plait_dmlc Threads::Threads
                       nlohmann_json::nlohmann_json ${real_libraries})
 target_link_options(plait_emulated_cuda PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined
-                    LINKER:--wrap=cudnnBackendSetAttribute
+                    LINKER:--wrap=cudnnBackendSetAttribute,--wrap=dlopen
                     LINKER:--wrap=nvrtcCreateProgram,--wrap=nvrtcCompileProgram)
 set(places PLAIT_EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
            PLAIT_EMULATOR_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/kernels")

@@ -8,9 +8,9 @@ from support.sparse import check
 VALUES = np.arange(8, dtype=np.float32).reshape(4, 2)
 
 
-@pytest.fixture
-def store():
-    store = mx.kv.create("local")
+@pytest.fixture(params=["local", "device"])
+def store(request):
+    store = mx.kv.create(request.param)
     store.init([3, "w"], [nd.array(VALUES), nd.array(VALUES).tostype("row_sparse")])
     return store
 
@@ -21,8 +21,11 @@ def pulled(store, key):
     return out
 
 
-def test_it_is_alone(store):
-    assert (store.type, store.rank, store.num_workers) == ("local", 0, 1)
+@pytest.mark.parametrize("kind", ["local", "device", "nccl"])
+def test_it_is_alone(kind):
+    store = mx.kv.create(kind.upper())
+    store.barrier()
+    assert (store.type, store.rank, store.num_workers) == (kind, 0, 1)
 
 
 def test_a_push_replaces_the_value_with_the_sum_over_devices(store):
@@ -101,7 +104,8 @@ ROWS = nd.sparse.zeros("row_sparse", (4, 2))
             "index 4 is out of",
         ),
         (lambda s: s.row_sparse_pull(3, ROWS, 0, [nd.ones(1)] * 2), ValueError, "row_ids has 2"),
-        (lambda s: mx.kv.create("dist_sync"), NotImplementedError, "use 'local'"),
+        (lambda s: mx.kv.create("horovod"), NotImplementedError, "use 'local'"),
+        (lambda s: mx.kv.create("dist_async"), NotImplementedError, "not offered.*'dist_sync'"),
     ],
 )
 def test_faults_are_named(store, call, error, message):

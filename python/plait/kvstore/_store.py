@@ -1,15 +1,15 @@
-"""The store of one process."""
+"""The store in main memory, and what every kind of store shares."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import ndarray as nd
 from ..base import MXNetError
-from ..context import cpu
+from ..context import Context, cpu
 from ..ndarray import NDArray
 from ..ndarray.sparse import RowSparseNDArray
 from ..ndarray.sparse._rules import retained
@@ -19,24 +19,30 @@ from ..optimizer._base import Index
 Keys: TypeAlias = Index | Sequence[Index]
 #: For each key, an array or a list of them, such as one from each device.
 Values: TypeAlias = NDArray | Sequence[NDArray | Sequence[NDArray]]
+#: A key, and the arrays to add up for it.
+Push: TypeAlias = tuple[Index, list[NDArray]]
 
 
 class KVStore:
-    """Holds an array for each key, in main memory. `create` makes one.
+    """Holds an array for each key. `create` makes one.
 
     A key is an int or a string. Each method takes one key with an array or a list of arrays, or a
     list of keys with as many of those. Calls return before their work is done, which the engine
     orders; `priority` has no effect.
+
+    The ranks that share a distributed store must all make the same calls of `init`, `push` and
+    `barrier`, and of the methods that stand for those, in the same order.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str = "local") -> None:
+        self._kind = kind
         self._values: dict[Index, NDArray] = {}
         self._updater: Callable[[Index, NDArray, NDArray], None] | None = None
 
     @property
     def type(self) -> str:
         """The kind of store."""
-        return "local"
+        return self._kind
 
     @property
     def rank(self) -> int:
@@ -49,32 +55,34 @@ class KVStore:
         return 1
 
     def init(self, key: Keys, value: Values) -> None:
-        """Gives each key, once, a copy of its first array."""
+        """Gives each key, once, a copy of its first array: on every rank, that of rank 0."""
         for one, (array, *_) in _grouped(key, value):
             if one in self._values:
                 raise MXNetError(f"the key {one!r} has a value already")
-            stored = self._values[one] = array.detach().copyto(cpu())
-            if isinstance(stored, RowSparseNDArray):
-                stored._as_table()
+            self._values[one] = self._first_value(one, array.detach())
 
     def push(self, key: Keys, value: Values, priority: int = 0) -> None:
-        """Adds up each key's arrays. The sum is a gradient for the optimizer if there is one, and
-        else the key's new value."""
-        for one, stored, arrays in self._checked(key, value):
-            total = self._reduce(arrays, stored)
-            if self._updater is None:
-                stored[:] = total
+        """Adds up each key's arrays, over all ranks. The sum is a gradient for the optimizer if
+        there is one, and else the key's new value."""
+        pushes = [(one, [x.detach() for x in xs]) for one, _, xs in self._checked(key, value)]
+        for (one, terms), total in zip(pushes, self._add_up(pushes), strict=True):
+            stored = self._values[one]
+            is_alike = total.stype == stored.stype == "default" and total.dtype == stored.dtype
+            if self._updater is not None:
+                self._updater(one, total.as_in_context(stored.context), stored)
+            elif is_alike and total is not terms[0]:
+                self._values[one] = total
             else:
-                self._updater(one, total, stored)
+                stored[:] = total
 
     def pull(
         self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
         """Copies each key's value to its arrays in `out`. `ignore_sparse` skips sparse ones."""
-        for _, stored, arrays in self._checked(key, out):
+        for one, _, arrays in self._checked(key, out):
             for array in arrays:
                 if array.stype == "default" or not ignore_sparse:
-                    stored.copyto(array)
+                    self._source(one, array).copyto(array)
 
     def pushpull(
         self, key: Keys, value: Values, out: Values | None = None, priority: int = 0
@@ -105,6 +113,13 @@ class KVStore:
         for i, (stored, array) in enumerate(pulls):
             array[:] = retained(stored, rows[i % len(rows)])
 
+    def barrier(self) -> None:
+        """Waits until every rank has called it."""
+
+    def _barrier(self) -> None:
+        """MXNet's programs use this name."""
+        self.barrier()
+
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """Has `push` update the values with `optimizer`, which knows each by its key."""
         self._set_updater(Updater(optimizer))
@@ -113,10 +128,22 @@ class KVStore:
         """Has `push` call `updater(key, sum, value)`. MXNet's programs use this name."""
         self._updater = updater
 
-    def _reduce(self, arrays: list[NDArray], stored: NDArray) -> NDArray:
-        """The sum of what was pushed, beside the stored value. Kinds of store differ in this."""
-        terms = [array.detach().as_in_context(stored.context) for array in arrays]
-        return terms[0] if len(terms) == 1 else nd.add_n(*terms)
+    # Kinds of store differ in the next three.
+
+    def _first_value(self, key: Index, array: NDArray) -> NDArray:
+        """The store's own copy of what `init` was given."""
+        value = array.copyto(cpu())
+        if isinstance(value, RowSparseNDArray):
+            value._as_table()
+        return value
+
+    def _add_up(self, pushes: list[Push]) -> Iterable[NDArray]:
+        """Each key's sum: its only term, or else a new array, which the store may keep."""
+        return (sum_on(cpu(), terms) for _, terms in pushes)
+
+    def _source(self, key: Index, out: NDArray) -> NDArray:
+        """The copy of a key's value that is nearest to `out`."""
+        return self._values[key]
 
     def _checked(self, key: Keys, value: Any) -> list[tuple[Index, NDArray, list[NDArray]]]:
         """Each key with its stored value and its arrays."""
@@ -128,6 +155,11 @@ class KVStore:
             if others := [array.shape for array in arrays if array.shape != shape]:
                 raise MXNetError(f"the key {one!r} holds shape {shape}, got {others[0]}")
         return [(one, self._values[one], arrays) for one, arrays in groups]
+
+
+def sum_on(context: Context, terms: list[NDArray]) -> NDArray:
+    terms = [term.as_in_context(context) for term in terms]
+    return terms[0] if len(terms) == 1 else nd.add_n(*terms)
 
 
 def _grouped(key: Any, value: Any) -> list[tuple[Index, list[NDArray]]]:
@@ -146,12 +178,3 @@ def _flattened(value: Any) -> list[NDArray]:
     if not isinstance(value, list | tuple) or not value:
         raise TypeError(f"expected an NDArray or a list of them, got {value!r}")
     return [array for item in value for array in _flattened(item)]
-
-
-def create(name: str = "local") -> KVStore:
-    """A new store of a kind. There is only "local"."""
-    if not isinstance(name, str):
-        raise TypeError(f"name must be a string, got {type(name).__name__}")
-    if name.lower() != "local":
-        raise NotImplementedError(f"the kvstore {name!r} is not supported; use 'local'")
-    return KVStore()

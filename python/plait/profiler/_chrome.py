@@ -10,6 +10,8 @@ from ._recording import Recording, Span
 Event = dict[str, Any]
 
 _BEYOND_THREAD_IDS = 2**22
+# Tasks that run on service threads.
+_BLOCKING = ("Custom", "python", "all-reduce", "all-gather", "broadcast", "barrier")
 
 
 def to_json(recording: Recording) -> str:
@@ -29,7 +31,7 @@ def to_json(recording: Recording) -> str:
 
 def _lanes(recording: Recording) -> Iterator[Event]:
     yield {"ph": "M", "name": "process_name", "args": {"name": "Plait"}}
-    blocking = {span.lane for span in recording.spans if span.name in ("Custom", "python")}
+    blocking = {span.lane for span in recording.spans if span.name in _BLOCKING}
     counts = {"worker": 0, "service": 0}
     for lane in sorted({span.lane for span in recording.spans}, key=lambda x: f"{x:>20}"):
         name = lane if isinstance(lane, str) else recording.thread_names.get(lane, "Dummy")

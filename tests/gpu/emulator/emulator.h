@@ -8,6 +8,7 @@
 //   PLAIT_EMULATOR_DELAY_US  the longest random pause before each piece of work (0)
 //   PLAIT_EMULATOR_DRIVER    the CUDA version that the driver runs (the headers' own)
 //   PLAIT_EMULATOR_NVRTC     1 has the real NVRTC compile each generated kernel too (0)
+//   PLAIT_EMULATOR_NCCL      "absent" or "broken" has NCCL missing, or unable to link the GPUs
 //
 // This header is what the stand-ins for libraries build on.
 

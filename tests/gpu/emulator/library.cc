@@ -17,7 +17,7 @@ void Require(cudaError_t status) { PLAIT_CHECK(status == cudaSuccess, cudaGetErr
 /// Calls `body(element, number)` for each element, with its place in row-major order.
 template <typename Body>
 void ForEachElement(const Array& array, Body body) {
-  Dispatch<kFloats>(array.dtype, [&](auto tag) {
+  Dispatch<kNumbers>(array.dtype, [&](auto tag) {
     auto* elements = static_cast<PLAIT_TYPE(tag)*>(const_cast<void*>(array.address));
     Extents lines = array.extents;
     lines.back() = 1;
