@@ -40,7 +40,8 @@ def launch(count, command, *options, timeout=120, **environment):
 
 def run_ranks(count, *pieces, options=(), **environment):
     """As `run_child`, but the result has the lines of all ranks, sorted."""
-    job = launch(count, child_command(*pieces), *options, **environment)
+    # Unbuffered, the pieces of two ranks' lines would mix.
+    job = launch(count, child_command(*pieces), *options, PYTHONUNBUFFERED="", **environment)
     if job.returncode != 0 or "Traceback" in job.stderr:
         pytest.fail(f"the job ended with status {job.returncode}:\n{job.stderr}")
     return sorted(job.stdout.splitlines())
