@@ -16,6 +16,7 @@ _SUBCOMMANDS = {
     "inspect": "Show a model's inputs, outputs, layers, parameters, FLOPs and memory",
     "predict": "Run a model on JPEG, PNG or .npy files",
     "bench": "Time a model, and find its slowest layers",
+    "im2rec": "Pack a folder of images into a RecordIO file",
     "info": "Show the build, the SIMD target, the threads and the GPUs",
     "run": "Run an MXNet program, with `import mxnet` giving Plait",
     "demo": "Train a network on Fashion-MNIST, and predict from its checkpoint",
@@ -24,6 +25,7 @@ _EXAMPLES = """\
 examples:
   plait inspect resnet-50 --shape 1,3,224,224
   plait predict resnet-50 cat.jpg --shape 1,3,224,224 --labels synset.txt
+  plait im2rec flowers photos/ --resize 256
   plait run train.py --epochs 3
 
 `plait COMMAND --help` tells more."""
