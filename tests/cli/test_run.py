@@ -40,6 +40,9 @@ def test_imports_give_plaits_own_modules(run):
         from mxnet.io import NDArrayIter
         from mxnet.io.io import DataBatch
         from mxnet.module.base_module import BaseModule
+        from mxnet.module.bucketing_module import BucketingModule
+        from mxnet.module.python_module import PythonLossModule
+        from mxnet.module.sequential_module import SequentialModule
         from mxnet.ndarray import *
         from mxnet.ndarray.ndarray import NDArray
         import plait

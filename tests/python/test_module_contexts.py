@@ -1,8 +1,6 @@
 """Several contexts, and several workers, give what one context gives on the whole batch."""
 
 import logging
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import plait as mx
 from plait import nd, sym
 from plait.io import DataBatch, DataDesc
+from support.modules import assert_same_parameters, on_two_workers, parameters, stepped
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(20, 4)), RNG.integers(3, size=20)
@@ -57,31 +56,15 @@ def batch(rows=slice(10)):
     return DataBatch([nd.array(X[rows])], [nd.array(Y[rows])])
 
 
-def parameters(module):
-    weights, aux_states = module.get_params()
-    return {name: array.asnumpy() for name, array in (weights | aux_states).items()}
-
-
-def assert_same_parameters(module, expected):
-    actual = parameters(module)
-    for name, value in parameters(expected).items():
-        assert_allclose(actual[name], value, atol=2e-5, err_msg=name)
-
-
 def fitted(module, **arguments):
     module.fit(mx.io.NDArrayIter(X, Y, 10), num_epoch=3, **arguments)
     return module
 
 
-def stepped(module, batches):
-    for one in batches:
-        module.forward_backward(one)
-        module.update()
-    return module
-
-
 class TestContexts:
-    @pytest.mark.parametrize("store", [lambda: None, lambda: "local", mx.kv.create])
+    @pytest.mark.parametrize(
+        "store", [lambda: None, lambda: "local", lambda: "device", mx.kv.create]
+    )
     def test_training(self, contexts, store):
         def train(kvstore, **placement):
             schedule = mx.lr_scheduler.FactorScheduler(2, 0.5, base_lr=0.1)
@@ -262,6 +245,14 @@ class TestStores:
         assert_allclose(predicted, one.predict(batches).asnumpy(), atol=1e-5)
         assert_same_parameters(module, one)
 
+    def test_a_row_that_was_read_takes_its_lazy_step_though_its_gradient_is_zero(self):
+        net = sym.Embedding(DATA, sym.var("table_weight"), 3, 1, sparse_grad=True) * 0
+        module = ready(net, [("data", (3,))], context=CPUS)
+        expected = parameters(module)["table_weight"] * [[0.5], [1], [0.5]]
+        module.init_optimizer(mx.kv.create(), optimizer_params={"learning_rate": 1, "wd": 0.5})
+        stepped(module, [DataBatch([nd.array([0, 2, 2])])])
+        assert_allclose(parameters(module)["table_weight"], expected, 1e-6)
+
     def test_prepare_fetches_only_the_rows_that_it_is_told_for_only_that_batch(self):
         store = mx.kv.create()
         store.set_optimizer(mx.optimizer.SGD(learning_rate=1))
@@ -274,38 +265,6 @@ class TestStores:
         for kept in [[0], [1], [0]], 1:
             module.forward(ids)
             assert_allclose(module.get_outputs()[0].asnumpy(), expected * kept, 1e-6)
-
-
-class ThreadStore(mx.kv.KVStore):
-    """One of two stores, whose workers are threads."""
-
-    num_workers, rank = 2, None
-
-    def __init__(self, rank, board, barrier):
-        super().__init__()
-        self.rank, self.board, self.barrier = rank, board, barrier
-
-    def exchange(self, key, arrays):
-        self.board[self.rank] = key, sum(array.asnumpy() for array in arrays)
-        self.barrier.wait()
-        keys, values = zip(self.board[0], self.board[1], strict=True)
-        self.barrier.wait()
-        assert keys[0] == keys[1]
-        return values
-
-    def init(self, key, value):
-        super().init(key, nd.array(self.exchange(key, [value])[0]))
-
-    def pushpull(self, key, value, out=None, priority=0):
-        lists = [item if isinstance(item, list) else [item] for item in value]
-        sums = [nd.array(sum(self.exchange(*pair))) for pair in zip(key, lists, strict=True)]
-        super().pushpull(key, sums, out)
-
-
-def on_two_workers(work):
-    shared = {}, threading.Barrier(2, timeout=20)
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(work, [ThreadStore(rank, *shared) for rank in range(2)]))
 
 
 class TestWorkers:

@@ -11,7 +11,7 @@ MODULES = [
         for part in ("", ".op", ".contrib", ".image", ".linalg", ".random")
     ),
     *("nd.utils", "attribute", "autograd", "executor", "monitor", "name", "operator", "random"),
-    *("rnn", "test_utils"),
+    *("mod", "rnn", "test_utils"),
 ]
 
 
@@ -60,7 +60,7 @@ def parameters_of(value):
 def _text(default):
     if default is inspect.Parameter.empty:
         return "required"
-    if inspect.isclass(default):
+    if inspect.isclass(default) or inspect.ismodule(default):
         return default.__name__
     if callable(default):
         return "a function"

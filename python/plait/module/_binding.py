@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ..base import MXNetError
@@ -109,6 +109,12 @@ class Binding:
         for (name, _), array in zip(inputs, arrays, strict=False):
             if name in self._arguments:
                 self._arguments[name][:] = array
+
+    def clear_gradients(self, keep: Collection[str] = ()) -> None:
+        """Leaves the gradients as a pass that did not use their weights would."""
+        for name, gradient in self.gradients.items():
+            if name not in keep and self._grad_req[name] == "write":
+                gradient[:] = 0
 
     def install(self, monitor: Monitor) -> None:
         """Lets `monitor` watch the executor, and any that replaces it."""

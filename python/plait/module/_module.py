@@ -85,8 +85,7 @@ class Module(BaseModule):
             raise NotImplementedError(_NO_STATE_FILES)
         symbol, arg_params, aux_params = model.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
-        module._loaded_params = arg_params, aux_params
-        module.params_initialized = True
+        module._hold(arg_params, aux_params)
         return module
 
     def save_checkpoint(
@@ -147,8 +146,7 @@ class Module(BaseModule):
         shared_module: Steps | None = None,
         grad_req: GradReq = "write",
     ) -> None:
-        if self.binded and not force_rebind:
-            self.logger.warning("The module stays bound as it is; force_rebind binds it anew")
+        if self._stays_bound(force_rebind):
             return
         if inputs_need_grad and not for_training:
             raise ValueError("inputs_need_grad needs for_training")
@@ -169,9 +167,7 @@ class Module(BaseModule):
             replicas.fill(None, *self._params(), allow_missing=False)
         self._replicas = replicas
         self._loaded_params = ({}, {})
-        self.binded = True
-        self.for_training = for_training
-        self.inputs_need_grad = inputs_need_grad
+        self._set_bound(for_training, inputs_need_grad)
 
     def reshape(self, data_shapes: Shapes, label_shapes: Shapes | None = None) -> None:
         """Binds to new input shapes, keeping the parameters and the optimizer."""
@@ -187,8 +183,7 @@ class Module(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        if self.params_initialized and not force_init:
-            self.logger.warning("The module keeps its parameters; force_init replaces them")
+        if self._keeps_params(force_init):
             return
         self._require_bound()
         replicas = self._replicas
@@ -196,10 +191,8 @@ class Module(BaseModule):
         self.params_initialized = True
         if self.optimizer_initialized and self._trainer.updates_in_store:
             self._trainer.broadcast(replicas)
-        extra = [name for name in arg_params or () if name not in replicas.weights]
-        extra += [name for name in aux_params or () if name not in replicas.first.aux_states]
-        if extra and not allow_extra:
-            self.logger.warning("The network has no use for the parameters %s", extra)
+        if not allow_extra:
+            self._log_extra((arg_params, replicas.weights), (aux_params, replicas.first.aux_states))
 
     def get_params(self) -> tuple[Params, Params]:
         weights, aux_states = self._params()
@@ -213,8 +206,7 @@ class Module(BaseModule):
         force_init: bool = False,
     ) -> None:
         self._require_params()
-        if self.optimizer_initialized and not force_init:
-            self.logger.warning("The module keeps its optimizer; force_init replaces it")
+        if self._keeps_optimizer(force_init):
             return
         store = store_for(kvstore)
         self._trainer = Trainer(self._symbol, self._replicas, store, optimizer, optimizer_params)
@@ -317,8 +309,18 @@ class Module(BaseModule):
         """MXNet's programs reach the learning rate through this name."""
         return self._updater.optimizer
 
+    @property
+    def _output_descs(self) -> list[DataDesc]:
+        outputs = zip(self._output_names, self._replicas.outputs(merge=True), strict=True)
+        return [DataDesc(name, output.shape, output.dtype) for name, output in outputs]
+
     def _holders(self) -> list[Module]:
         return [self]
+
+    def _hold(self, arg_params: Params, aux_params: Params) -> None:
+        """Keeps parameters until `bind` has a place for them."""
+        self._loaded_params = arg_params, aux_params
+        self.params_initialized = True
 
     def _params(self) -> tuple[Params, Params]:
         """The weights and auxiliary states themselves, wherever they now are."""
@@ -335,10 +337,6 @@ class Module(BaseModule):
         if ours != theirs:
             raise ValueError(f"shared_module runs on {theirs}, but this module on {ours}")
         return lender
-
-    def _require_optimizer(self) -> None:
-        if not self.optimizer_initialized:
-            raise RuntimeError("the module has no optimizer: call init_optimizer first")
 
 
 def _copy_to_cpu(arrays: Params) -> Params:

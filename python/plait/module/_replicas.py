@@ -30,8 +30,6 @@ class Replicas:
     weights: dict[str, Weight]
     learners: list[Learner]
     _tables: list[Weight]
-    #: The batch whose rows the tables hold, until it has been run.
-    _prepared: object
 
     def __init__(
         self,
@@ -45,7 +43,7 @@ class Replicas:
     ) -> None:
         if len(places) > 1 and symbol._graph.takes_packed_data():
             raise ValueError("packed sequences cannot be shared among contexts; use one context")
-        self._symbol, self._grad_req = symbol, grad_req
+        self.grad_req = dict(grad_req)
         self._is_alone = len(places) == 1
         self._loads = [place.load for place in places]
         parts = self._divide(data, labels)
@@ -148,8 +146,7 @@ class Replicas:
                 f"sparse_row_id_fn gave {unknown}, but the weights are {list(self.weights)}"
             )
         for weight in self._tables:
-            weight.catch_up(row_ids.get(weight.name))
-        self._prepared = batch
+            weight.prepare(batch, row_ids.get(weight.name))
 
     def _index_weights(self, known: Mapping[str, Weight]) -> None:
         self.weights = {}
@@ -158,20 +155,18 @@ class Replicas:
             arrays = [binding.weights[name] for binding in self.bindings]
             self.weights[name] = known[name] if is_known else Weight(name, arrays)
         self.learners = [
-            Learner(weight, [b.gradients[name] for b in self.bindings], self._grad_req[name])
+            Learner(weight, [b.gradients[name] for b in self.bindings], self.grad_req[name])
             for name, weight in reversed(self.weights.items())
             if name in self.first.gradients
         ]
         self._tables = [weight for weight in self.weights.values() if weight.is_table]
-        self._prepared = None
 
     # Passes.
 
     def forward(self, batch: DataBatch | Sequence[DataBatch], is_train: bool) -> None:
         """Takes a whole batch, or one for each context."""
-        if self._tables and batch is not self._prepared:
-            self.prepare(batch, {})
-        self._prepared = None
+        for weight in self._tables:
+            weight.serve(batch)
         if self._is_alone and isinstance(batch, DataBatch):
             self.first.feed(self.first.arrays_of(batch))
             self.first.executor.forward(is_train)
@@ -192,9 +187,7 @@ class Replicas:
             for binding, part in zip(self.active, self._cut_gradients(given), strict=True):
                 binding.executor.backward(part)
         for binding in self.bindings[len(self.active) :]:
-            for name, gradient in binding.gradients.items():
-                if self._grad_req[name] == "write":
-                    gradient[:] = 0
+            binding.clear_gradients()
 
     def _cut_batch(self, batch: DataBatch | Sequence[DataBatch]) -> Sequence[Sequence[NDArray]]:
         if isinstance(batch, list | tuple):

@@ -24,10 +24,10 @@ class Roles:
         state_names: Sequence[str] | None,
     ) -> None:
         self._arguments = symbol.list_arguments()
-        self.data = _name_list("data_names", data_names)
-        self.labels = _name_list("label_names", label_names)
-        self.states = _name_list("state_names", state_names)
-        self._fixed = _name_list("fixed_param_names", fixed_param_names)
+        self.data = name_list("data_names", data_names)
+        self.labels = name_list("label_names", label_names)
+        self.states = name_list("state_names", state_names)
+        self._fixed = name_list("fixed_param_names", fixed_param_names)
         for argument, names in (
             ("data_names", self.data),
             ("state_names", self.states),
@@ -77,7 +77,7 @@ class Roles:
         return None
 
 
-def _name_list(argument: str, names: Sequence[str] | None) -> list[str]:
+def name_list(argument: str, names: Sequence[str] | None) -> list[str]:
     if isinstance(names, str):
         raise TypeError(f"{argument} must be a list of names; did you mean [{names!r}]?")
     return list(names or ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._checkpoint import Params
@@ -178,9 +178,41 @@ class Steps:
         """Lets a monitor watch the network, until the module is bound anew."""
         raise NotImplementedError
 
+    @property
+    def _output_descs(self) -> list[DataDesc]:
+        """The outputs, as the inputs of a module that follows."""
+        return [DataDesc(name, shape) for name, shape in self.output_shapes]
+
     def _holders(self) -> list[Module]:
         """The modules that between them hold this one's parameters and optimizers, each once."""
         return []
+
+    def _set_bound(self, for_training: bool, inputs_need_grad: bool) -> None:
+        self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
+
+    def _stays_bound(self, force_rebind: bool) -> bool:
+        if stays := self.binded and not force_rebind:
+            self.logger.warning("The module stays bound as it is; force_rebind binds it anew")
+        return stays
+
+    def _keeps_params(self, force_init: bool) -> bool:
+        if keeps := self.params_initialized and not force_init:
+            self.logger.warning("The module keeps its parameters; force_init replaces them")
+        return keeps
+
+    def _keeps_optimizer(self, force_init: bool) -> bool:
+        if keeps := self.optimizer_initialized and not force_init:
+            self.logger.warning("The module keeps its optimizer; force_init replaces it")
+        return keeps
+
+    def _log_extra(self, *groups: tuple[Collection[str] | None, Collection[str]]) -> None:
+        """Each group has the names that were given, and those that the network has."""
+        if extra := [name for given, own in groups for name in given or () if name not in own]:
+            self.logger.warning("The network has no use for the parameters %s", extra)
+
+    def _require_optimizer(self) -> None:
+        if not self.optimizer_initialized:
+            raise RuntimeError("the module has no optimizer: call init_optimizer first")
 
     def _require_bound(self) -> None:
         if not self.binded:

@@ -61,7 +61,9 @@ class Trainer:
         if self.workers:
             replicas.gather()
             weights = {name: weight.arrays for name, weight in replicas.weights.items()}
-            self.workers.broadcast(weights | replicas.aux_states)
+            gradients = {} if self.updates_in_store else replicas.first.gradients
+            by_rows = {name for name, one in gradients.items() if one.stype == "row_sparse"}
+            self.workers.broadcast(weights | replicas.aux_states, by_rows)
 
     def average_aux_states(self, replicas: Replicas) -> None:
         """Over all contexts and workers."""

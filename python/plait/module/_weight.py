@@ -20,12 +20,24 @@ class Weight:
         self.is_table = arrays[0].stype == "row_sparse"
         self._is_behind = False
         self._store: KVStore | None = None
+        #: The batch whose rows the copies hold, until it has been run.
+        self._batch: object = None
 
     def follow(self, store: KVStore | None = None) -> None:
         """Takes note of a new value in `store`, or without one in the first array."""
-        self._store, self._is_behind = store, True
+        self._store, self._is_behind, self._batch = store, True, None
         if not self.is_table:
             self.catch_up()
+
+    def prepare(self, batch: object, row_ids: NDArray | None) -> None:
+        self.catch_up(row_ids)
+        self._batch = batch
+
+    def serve(self, batch: object) -> None:
+        """Makes sure that the copies have the rows that `batch` reads."""
+        if batch is not self._batch:
+            self.catch_up()
+        self._batch = None
 
     def catch_up(self, row_ids: NDArray | None = None) -> None:
         """Brings the copies up to date, or makes them hold these rows and no others."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from .. import kvstore as kv
@@ -46,12 +46,15 @@ class Workers:
         finally:
             self.store._updater = updater
 
-    def broadcast(self, arrays: Mapping[str, list[NDArray]]) -> None:
-        """Gives the store, and each of a key's arrays, the value of rank 0's first."""
+    def broadcast(self, arrays: Mapping[str, list[NDArray]], by_rows: Collection[str]) -> None:
+        """Gives the store, and each of a key's arrays, the value of rank 0's first.
+
+        It holds the keys in `by_rows` row-sparse, so that a sum costs only the rows that it has.
+        """
         for key, copies in arrays.items():
             first = copies[0]
             try:
-                self.store.init(key, first)
+                self.store.init(key, first.tostype("row_sparse") if key in by_rows else first)
             except MXNetError:  # It has a value already, which a sum replaces.
                 term = first if self.rank == 0 else zeros_beside(first, first.shape)
                 self.add_up([key], [term], [copies])

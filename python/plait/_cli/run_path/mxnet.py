@@ -12,7 +12,10 @@ import plait
 _MERGED = {
     "plait.io.io",
     "plait.module.base_module",
+    "plait.module.bucketing_module",
     "plait.module.module",
+    "plait.module.python_module",
+    "plait.module.sequential_module",
     "plait.optimizer.optimizer",
 }
 
