@@ -8,6 +8,7 @@
 #include "operator/gradient.h"
 #include "operator/host_values.h"
 #include "operator/inference.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
 
@@ -16,9 +17,6 @@ inline Shape MatrixInput(Shapes& s, int input) {
   s.SetIn(input, {Shape::kUnknown, Shape::kUnknown});
   return s.in(input);
 }
-
-/// The dtype that kernels compute in, for arrays of `dtype`.
-inline DType WideType(DType dtype) { return Contains(kHalves, dtype) ? DType::kFloat32 : dtype; }
 
 /// The elements of an array with a row for each sample, for an operator that `ReadsOnHost`. Fails,
 /// naming the row and the input `name`, unless each is a whole number from `first` to `end - 1`.

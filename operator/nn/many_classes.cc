@@ -355,16 +355,12 @@ std::vector<int64_t> DrawNegatives(const NceParams& p, const KernelCall& k, int6
   return ids;
 }
 
-void SendIds(const KernelCall& k, const std::vector<int64_t>& ids, const Tensor& to) {
-  Store(k, {const_cast<int64_t*>(OnDevice(k, ids)), to.shape, DType::kInt64}, to);
-}
-
 /// The call's negatives, drawn or given. They become its second output too.
 std::vector<int64_t> TakeNegatives(const NceParams& p, const KernelCall& k) {
   std::vector<int64_t> ids =
       p.use_given_negatives ? ReadIds(k, k.in[p.negatives_input()], "negatives", 0, p.num_classes)
                             : DrawNegatives(p, k, k.out[1].size());
-  SendIds(k, ids, k.out[1]);
+  WriteIntegers(k, ids, k.out[1]);
   return ids;
 }
 
@@ -480,7 +476,7 @@ void CsrNce(const NceParams& p, const KernelCall& k) {
       add(entries + i, row, negatives[i], false);
     }
   }
-  SendIds(k, samples, owners);
+  WriteIntegers(k, samples, owners);
 
   const Tensor copies = k.Scratch({owners.size(), k.in[0].shape[1]}, k.in[0].dtype);
   Delegate(k, "_take_rows", {}, {k.in[0], owners}, {copies});
@@ -523,7 +519,7 @@ PLAIT_OP(_nce_negatives, NceParams)
     .ReadsOnHost()
     .Portable(
         [](const NceParams& p, const KernelCall& k) {
-          SendIds(k, DrawNegatives(p, k, k.out[0].size()), k.out[0]);
+          WriteIntegers(k, DrawNegatives(p, k, k.out[0].size()), k.out[0]);
         },
         kTakesHalves);
 

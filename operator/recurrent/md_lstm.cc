@@ -73,7 +73,7 @@ struct GridShapes {
 DType ShareFloatType(Types& t, int outputs) {
   for (const int i : {kData, kWeight, kBias, kPeepholes, kData}) t.Tie(i, 0);
   for (int i = 1; i < outputs; ++i) t.Tie(kData, i);
-  return KeptType(t.in(kData));
+  return WideType(t.in(kData));
 }
 
 /// What the two passes of a call have in common.

@@ -4,6 +4,7 @@
 
 #include "operator/inference.h"
 #include "operator/kernel.h"
+#include "operator/wide_type.h"
 
 namespace plait::op::rnn {
 
@@ -19,9 +20,6 @@ T* OutputOrScratch(const KernelCall& k, int output) {
   T* const wanted = Wanted<T>(k, output);
   return wanted != nullptr ? wanted : k.Scratch<T>(k.out[output].size());
 }
-
-/// Kernels compute 16-bit floats in float32, and keep that for the gradient.
-inline DType KeptType(DType dtype) { return Contains(kHalves, dtype) ? DType::kFloat32 : dtype; }
 
 /// Gives the first `inputs` inputs, `but` one, and the first `outputs` outputs one dtype. Returns
 /// it.
@@ -42,13 +40,13 @@ inline DType ShareType(Types& t, int inputs, int outputs, int but = -1) {
 template <typename Params>
 void TypesWithKeptOutput(const Params&, Types& t) {
   const int kept = t.num_outputs() - 1;
-  t.SetOut(kept, KeptType(ShareType(t, t.num_inputs(), kept)));
+  t.SetOut(kept, WideType(ShareType(t, t.num_inputs(), kept)));
 }
 
 template <typename Params>
 void TypesWithKeptInput(const Params&, Types& t) {
   const int kept = t.num_inputs() - 1;
-  t.SetIn(kept, KeptType(ShareType(t, kept, t.num_outputs())));
+  t.SetIn(kept, WideType(ShareType(t, kept, t.num_outputs())));
 }
 
 }  // namespace plait::op::rnn

@@ -10,6 +10,7 @@
 #include "operator/recurrent/stack.h"
 #include "operator/registry.h"
 #include "operator/sequence/offsets.h"
+#include "operator/sequence/packed_rules.h"
 
 namespace plait::op::rnn {
 namespace {
@@ -183,7 +184,7 @@ std::array<Shape, 4> InferStack(const RnnParams& p, const Stack& stack, Shapes& 
   set(ports.state, h);
   set(ports.state_cell, c);
   set(ports.sequence_length, {sequences});
-  set(ports.offsets, {sequences == kUnknown ? kUnknown : sequences + 1});
+  set(ports.offsets, OffsetsShape(sequences));
   set(ports.peepholes, {stack.passes(), 3, form.size});
 
   const auto rows_of = [&](int64_t width) {
@@ -218,7 +219,7 @@ void RnnType(const RnnParams& p, Types& t) {
   const int inputs = t.num_inputs() - (kIsGradient ? 1 : 0);
   const int outputs = t.num_outputs() - (kIsGradient ? 0 : 1);
   const DType dtype = ShareType(t, inputs, outputs, whole);
-  kIsGradient ? t.SetIn(inputs, KeptType(dtype)) : t.SetOut(outputs, KeptType(dtype));
+  kIsGradient ? t.SetIn(inputs, WideType(dtype)) : t.SetOut(outputs, WideType(dtype));
   if (whole != kAbsent && t.in(whole) == DType::kUnknown) t.SetIn(whole, dtype);
 }
 

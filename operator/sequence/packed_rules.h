@@ -24,6 +24,9 @@ inline Shape WithRows(const Shape& x, int64_t rows, const char* what = "data") {
   return x.has_rank() ? WithExtent(x, 0, rows) : x;
 }
 
+/// The shape of the offsets of `count` sequences, which may be unknown.
+inline Shape OffsetsShape(int64_t count) { return {count == Shape::kUnknown ? count : count + 1}; }
+
 /// The first output has the first input's dtype. Offsets are left alone: were they to follow
 /// 16-bit data, they could not count its rows.
 template <typename Params>

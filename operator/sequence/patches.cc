@@ -8,6 +8,7 @@
 #include "operator/host_values.h"
 #include "operator/primitives.h"
 #include "operator/registry.h"
+#include "operator/sequence/packed_rules.h"
 #include "operator/window.h"
 
 namespace plait::op {
@@ -100,7 +101,7 @@ void ToSequences(const PatchParams& p, const KernelCall& k) {
 void SequencesShape(const PatchParams& p, Shapes& s) {
   s.SetOut(0, PatchesShape(p, s.in(0)));
   const int64_t count = s.in(0).has_rank() ? s.in(0)[0] : Shape::kUnknown;
-  s.SetOut(1, {count == Shape::kUnknown ? count : count + 1});
+  s.SetOut(1, OffsetsShape(count));
   s.SetOut(2, {count, p.rank()});
 }
 

@@ -15,9 +15,6 @@ namespace {
 
 constexpr auto kNewOffsetsDoc = "The int32 offsets of the output.";
 
-/// The shape of offsets for `count` sequences.
-Shape OffsetsShape(int64_t count) { return {count == Shape::kUnknown ? count : count + 1}; }
-
 /// The outputs are the data, its offsets, and then any plans.
 template <typename Params>
 void RepackedTypes(const Params&, Types& t) {

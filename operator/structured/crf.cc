@@ -48,7 +48,7 @@ PLAIT_OP(crf_loss, NoParams)
     .InferType([](const NoParams&, Types& t) {
       t.Tie(0, 0);
       t.Tie(3, 0);
-      t.SetOut(1, WorkingType(t.out(0)));
+      t.SetOut(1, WideType(t.out(0)));
       t.SetOut(2, t.out(1));
     })
     .Gradient([](const NoParams&, Backward& b) -> Exprs {
@@ -81,7 +81,7 @@ PLAIT_OP(_crf_loss_grad, NoParams)
       t.Tie(0, 0);
       t.Tie(0, 1);
       t.Tie(4, 1);
-      t.SetIn(1, WorkingType(t.in(0)));
+      t.SetIn(1, WideType(t.in(0)));
       t.SetIn(5, t.in(1));
     })
     .ReadsOnHost()

@@ -141,7 +141,7 @@ const auto kCtcLoss =
         })
         .InferType([](const CtcParams&, Types& t) {
           t.Tie(0, 0);
-          t.SetOut(1, WorkingType(t.in(0)));
+          t.SetOut(1, WideType(t.in(0)));
         })
         .Gradient([](const CtcParams&, Backward& b) {
           Exprs inputs = {b.dy(), b.y(1)};
@@ -160,7 +160,7 @@ const auto kCtcLossGrad = WithLabels(OpBuilder<CtcParams>("_ctc_loss_grad")
                               })
                               .InferType([](const CtcParams&, Types& t) {
                                 t.Tie(0, 0);
-                                t.SetIn(1, WorkingType(t.in(0)));
+                                t.SetIn(1, WideType(t.in(0)));
                               })
                               .Cpu(CtcLossGradCpu);
 

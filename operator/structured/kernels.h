@@ -9,11 +9,9 @@
 #include "operator/attr.h"
 #include "operator/kernel.h"
 #include "operator/sequence/offsets.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
-
-/// The dtype in which a kernel works on `dtype`, and so that of what it keeps for the gradient.
-inline DType WorkingType(DType dtype) { return Contains(kHalves, dtype) ? DType::kFloat32 : dtype; }
 
 // CTCLoss.
 

@@ -1,8 +1,9 @@
-"""What the registry's summary of an attribute says. The stub writer loads this file by itself."""
+"""What attributes and the registry's summaries of them say. The stub writer loads this file by itself."""
 
 import ast
 import keyword
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 _SUMMARY = re.compile(r"(?P<type>.*?), ?(?:required|optional, default=(?P<default>.*))", re.DOTALL)
@@ -48,3 +49,8 @@ def _value(kind: str, text: str) -> Any:
         return float(text)
     value = ast.literal_eval(text)
     return bool(value) if kind == "boolean" else value
+
+
+def flag(attrs: Mapping[str, Any], name: str, default: bool = False) -> bool:
+    """A boolean attribute, as a call or a file gives it."""
+    return str(attrs.get(name, default)).lower() in ("true", "1")

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ._attributes import flag
 from .ndarray import NDArray
 
 #: For each mode, how the names of its gates' blocks end, in their order.
@@ -35,18 +36,14 @@ class FlatWeights:
     @staticmethod
     def of_node(attrs: Mapping[str, str]) -> FlatWeights:
         """From the attributes of an `RNN` node."""
-
-        def is_set(key: str) -> bool:
-            return attrs.get(key, "").lower() in ("1", "true")
-
         projection = attrs.get("projection_size", "None")
         return FlatWeights(
             attrs["mode"],
             int(attrs["state_size"]),
             int(attrs.get("num_layers", 1)),
-            is_set("bidirectional"),
+            flag(attrs, "bidirectional"),
             None if projection == "None" else int(projection),
-            is_set("input_projected"),
+            flag(attrs, "input_projected"),
         )
 
     @property

@@ -11,6 +11,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from . import _core
+from ._attributes import flag
 from ._dtype import DTypeLike
 from .symbol import Symbol
 
@@ -187,7 +188,7 @@ def _count_flops(node: Node) -> int | None:
     elif node.op in _TRANSPOSED_AXES:
         sums, factor = node.outputs[0].size, node.inputs[0].shape
         axis = -1
-        if node.attrs.get("transpose_a", "").lower() in ("true", "1"):
+        if flag(node.attrs, "transpose_a"):
             axis = int(node.attrs.get("axis", _TRANSPOSED_AXES[node.op]))
         axes = slice(axis, axis + 1 or None)
     else:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._attributes import flag
 from ._describe import EXTRAS, docstring_of, in_call_order, names_in_namespace, signature_of
 from ._dtype import dtype_name
 from .base import MXNetError
@@ -120,10 +121,9 @@ class Operator:
 
 def _passes_packed_state(by_position: int, named: dict[str, Any], attrs: dict[str, Any]) -> bool:
     """Whether a call of `RNN` is packed, where states are optional, and has them."""
-    is_on = {key for key, value in attrs.items() if str(value).lower() in ("true", "1")}
-    has_peepholes = "peephole" in is_on and "peepholes" not in named
+    has_peepholes = flag(attrs, "peephole") and "peepholes" not in named
     without_state = 2 if "offsets" in named else 3 + has_peepholes
-    return "packed" in is_on and ("state" in named or by_position > without_state)
+    return flag(attrs, "packed") and ("state" in named or by_position > without_state)
 
 
 def _dtype_attr(value: Any) -> Any:

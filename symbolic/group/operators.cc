@@ -100,8 +100,6 @@ std::shared_ptr<const Group> MakeGroup(const Params& p) {
   return group;
 }
 
-int64_t PlusOne(int64_t count) { return count == Shape::kUnknown ? count : count + 1; }
-
 /// Adds what follows for the inputs of a group, and returns what does for all its outputs.
 std::vector<Shape> InferGroup(const Group& group, Shapes& s) {
   const Step& step = group.step;
@@ -115,8 +113,8 @@ std::vector<Shape> InferGroup(const Group& group, Shapes& s) {
     const int64_t rows = output.has_offsets() ? Shape::kUnknown : rows_of(group.target_input);
     shapes.push_back(WithRows(outline->shapes[output.data], rows));
     if (!output.has_offsets()) continue;
-    shapes.push_back({PlusOne(step.CountSequences(s.inputs()))});
-    shapes.push_back({PlusOne(slots)});
+    shapes.push_back(op::OffsetsShape(step.CountSequences(s.inputs())));
+    shapes.push_back(op::OffsetsShape(slots));
   }
   // Until all inputs are known, a value may turn out to have rows after all.
   const Shape none = saw_all ? Shape{0} : Shape::Unknown();
@@ -271,7 +269,7 @@ void InferGenerator(const Generator& generator, Shapes& s) {
     s.SetOut(Generator::kFirstFurther + i,
              WithRows(outline->shapes[step.outputs[i + 1].data], Shape::kUnknown));
   }
-  s.SetOut(s.num_outputs() - 1, {PlusOne(sources)});
+  s.SetOut(s.num_outputs() - 1, op::OffsetsShape(sources));
 }
 
 void InferGenerator(const Generator& generator, Types& t) {

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._attributes import flag
 from ..ndarray import NDArray
 from ..ndarray.sparse import CSRNDArray
-from ..ndarray.sparse._parts import Integers, flag
+from ..ndarray.sparse._parts import Integers
 from .nodes import Entry, Node, Nodes
 
 

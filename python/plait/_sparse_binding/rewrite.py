@@ -6,8 +6,9 @@ import functools
 from collections.abc import Collection
 
 from .. import _core
+from .._attributes import flag
 from ..ndarray.sparse._over_parts import Csr, densified, over_parts
-from ..ndarray.sparse._parts import Parts, flag
+from ..ndarray.sparse._parts import Parts
 from .nodes import Entry, Node, Nodes, graph_of, variable
 from .reads import Read, find_reads
 

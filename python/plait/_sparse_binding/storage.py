@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from .. import _core
+from .._attributes import flag
 from ..base import MXNetError
 from ..ndarray.sparse._base import STYPES
-from ..ndarray.sparse._parts import flag
 from .nodes import Node, Nodes
 
 _BY_CODE = {str(code): stype for code, stype in enumerate(STYPES)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ._parts import flag
+from ..._attributes import flag
 
 
 class Csr(NamedTuple):

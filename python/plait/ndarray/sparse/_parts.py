@@ -66,8 +66,3 @@ def whole_numbers(name: str, given: Any) -> Integers:
         place = wrong[0]
         raise MXNetError(f"{name} must hold whole numbers, but item {place} is {values[place]}")
     return whole
-
-
-def flag(attrs: dict[str, Any], name: str, default: bool = False) -> bool:
-    """A boolean attribute, as a call or a file gives it."""
-    return str(attrs.get(name, default)).lower() in ("true", "1")

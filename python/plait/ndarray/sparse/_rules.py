@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import _core
+from ..._attributes import flag
 from ...base import MXNetError
 from .._functions import ones
 from .._functions import zeros as dense_zeros
@@ -19,7 +20,7 @@ from ..ndarray import NDArray
 from ._base import BaseSparseNDArray, cast, is_recorded, zeros
 from ._csr import CSRNDArray
 from ._over_parts import Csr, over_parts
-from ._parts import Parts, flag, index_beside, run, take_rows
+from ._parts import Parts, index_beside, run, take_rows
 from ._row_sparse import RowSparseNDArray
 
 
