@@ -211,7 +211,8 @@ void RnnGradShape(const RnnParams& p, Shapes& s) {
   s.SetOut(4, {p.peephole ? stack.passes() : 0, 3, p.state_size});
 }
 
-/// Lengths and offsets may have any dtype, and take that of the rest if nothing else decides.
+/// Lengths and offsets may have any dtype. Lengths take that of the rest if nothing else decides,
+/// but offsets do not, since 16-bit floats could not count the rows.
 template <bool kIsGradient>
 void RnnType(const RnnParams& p, Types& t) {
   const StackPorts ports = p.AsStack(kIsGradient).ports;
@@ -220,7 +221,7 @@ void RnnType(const RnnParams& p, Types& t) {
   const int outputs = t.num_outputs() - (kIsGradient ? 0 : 1);
   const DType dtype = ShareType(t, inputs, outputs, whole);
   kIsGradient ? t.SetIn(inputs, WideType(dtype)) : t.SetOut(outputs, WideType(dtype));
-  if (whole != kAbsent && t.in(whole) == DType::kUnknown) t.SetIn(whole, dtype);
+  if (p.use_sequence_length && t.in(whole) == DType::kUnknown) t.SetIn(whole, dtype);
 }
 
 Exprs RnnGrad(const RnnParams& p, Backward& b) {

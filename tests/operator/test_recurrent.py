@@ -334,3 +334,14 @@ def test_packed_sequences_and_their_gradients_match_pytorch(rng):
             out.update({{f"y{{i}}": y.detach(), f"dx{{i}}": x.grad, f"d_flat{{i}}": d_flat}})
     """
     assert_all_close(itertools.chain(*ours), run_in_peer("torch", code, **sent).values(), 1e-10)
+
+
+def test_offsets_do_not_follow_16_bit_data():
+    """In float16 the boundary 2049 would be 2048, and the offsets would still pass their check."""
+    cell = {"mode": "rnn_relu", "state_size": 1, "num_layers": 1, "input_projected": True}
+    net = sym.RNN(sym.var("x"), sym.var("w"), offsets=sym.var("o"), packed=True, **cell)
+    executor = net.simple_bind(mx.cpu(), "null", {"x": "float16"}, x=(2052, 1), o=(3,))
+    x = np.zeros((2052, 1))
+    x[0] = 1  # The state holds it to the end of the first sequence.
+    (y,) = executor.forward(x=x, w=np.array([1, 0]), o=np.array([0, 2049, 2052]))
+    assert y.asnumpy()[2047:, 0].tolist() == [1, 1, 0, 0, 0]
