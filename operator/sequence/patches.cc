@@ -14,16 +14,25 @@
 namespace plait::op {
 namespace {
 
-struct PatchParams : dmlc::Parameter<PatchParams>, WindowAttrs {
+struct PatchParams : dmlc::Parameter<PatchParams> {
+  Ints kernel;
+  Ints stride;
+  Ints pad;
   PLAIT_PARAMS(PatchParams) {
     DMLC_DECLARE_FIELD(kernel).describe("The patch's size: (w,), (h, w) or (d, h, w).");
-    DMLC_DECLARE_FIELD(stride).set_default({}).describe("The step between patches; 1 if empty.");
-    DMLC_DECLARE_FIELD(pad).set_default({}).describe("Zeros added at both ends; none if empty.");
+    DMLC_DECLARE_FIELD(stride).set_default({1}).describe(
+        "The step between patches: one number, or one for each axis.");
+    DMLC_DECLARE_FIELD(pad).set_default({0}).describe(
+        "Zeros added at both ends: one number, or one for each axis.");
   }
 
   int rank() const { return static_cast<int>(kernel.size()); }
-  int64_t StrideOn(int axis) const { return stride.empty() ? 1 : stride[axis]; }
-  int64_t PadOn(int axis) const { return pad.empty() ? 0 : pad[axis]; }
+  Ints ForEachAxis(const Ints& x, int64_t usual) const {
+    return x.size() > 1 ? x : Ints(kernel.size(), x.empty() ? usual : x[0]);
+  }
+  WindowAttrs Window() const { return {kernel, ForEachAxis(stride, 1), {}, ForEachAxis(pad, 0)}; }
+  int64_t StrideOn(int axis) const { return Window().stride[axis]; }
+  int64_t PadOn(int axis) const { return Window().pad[axis]; }
 };
 
 /// The patches along each axis: enough to cover the padded image, and at least one.
@@ -68,7 +77,7 @@ Strided AsColumns(const Tensor& patches, int64_t images) {
 }
 
 Attrs WindowOf(const PatchParams& p) {
-  return {{"kernel", FormatAttr(p.kernel)}, {"stride", FormatAttr(p.stride)}};
+  return {{"kernel", FormatAttr(p.kernel)}, {"stride", FormatAttr(p.Window().stride)}};
 }
 
 void CutPatches(const PatchParams& p, const KernelCall& k) {
@@ -113,7 +122,7 @@ PLAIT_OP(image_to_sequence, PatchParams)
     .Output("output", "A row for each patch, channel by channel.")
     .Output("offsets", "The int32 offsets of the images.")
     .Output("dims", "For each image, the int32 number of patches along each axis.")
-    .Check([](const WindowAttrs& p) { p.Check(); })
+    .Check([](const PatchParams& p) { p.Window().Check(); })
     .InferShape(SequencesShape)
     .InferType([](const PatchParams&, Types& t) {
       t.Tie(0, 0);
@@ -142,7 +151,7 @@ PLAIT_OP(_image_to_sequence_grad, PatchParams)
     .Doc("Adds each patch to its place in images of zeros.")
     .Input("grad", "The gradient of the patches.")
     .Input("like", "Has the images' shape.", Port::kShapeOnly)
-    .Check([](const WindowAttrs& p) { p.Check(); })
+    .Check([](const PatchParams& p) { p.Window().Check(); })
     .DTypes(kFloats)
     .InferShape([](const PatchParams& p, Shapes& s) {
       s.Tie(1, 0);

@@ -190,3 +190,10 @@ def test_each_use_of_clip_gradient_clips_by_itself():
     executor.forward(True)
     executor.backward()
     assert executor.grad_dict["x"].asscalar() == 4
+
+
+def test_one_stride_and_pad_serve_all_axes_of_an_image():
+    image = nd.array([[[[1, 2], [3, 4]]]])
+    patches, _, dims = nd.image_to_sequence(image, kernel=(2, 2), stride=2, pad=1)
+    assert patches.asnumpy().tolist() == [[0, 0, 0, 1], [0, 0, 2, 0], [0, 3, 0, 0], [4, 0, 0, 0]]
+    assert dims.asnumpy().tolist() == [[2, 2]]
