@@ -49,7 +49,7 @@ class Recurrence {
       }
       for (size_t i = 0; i < statics.size(); ++i) runner_.Feed(step_.statics[i], statics[i]);
       for (size_t i = 0; i < memories.size(); ++i) runner_.Feed(step_.memories[i], memories[i]);
-      runner_.Run(plan_->forward.loop);
+      RunStep();
       for (size_t i = 0; i < memories.size(); ++i)
         memories[i] = runner_.ResultForEach(step_.nexts[i]);
       finish_step();
@@ -79,6 +79,16 @@ class Recurrence {
   int64_t time_ = 0;
 
  private:
+  /// An operator names a row of the step, so its error also says whose rows those are.
+  void RunStep() try { runner_.Run(plan_->forward.loop); } catch (const Error& error) {
+    constexpr int64_t kMostListed = 256;
+    const int64_t live = timetable_.At(time_).live;
+    const auto first = timetable_.sequences().begin();
+    const std::vector<int64_t> listed(first, first + std::min(live, kMostListed));
+    Fail(error.what(), ". In order, the step has sequence", live > 1 ? "s " : " ", StrJoin(listed),
+         live > kMostListed ? ", ..." : "");
+  }
+
   std::vector<Entries> SortInputs() {
     std::vector<Entries> inputs;
     for (const Link& link : step_.inputs) {

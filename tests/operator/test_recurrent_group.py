@@ -551,6 +551,14 @@ def first(*values):
             lambda g: g(lambda x: (x + sym.var("c"), []), packed([0, 5]), params={"c": ones(5, H)}),
             "in the step, tried with 7 live sequences: .elemwise_add",
         ),
+        (
+            lambda g: g(
+                lambda x, label: (sym.cross_entropy_loss(x, label), []),
+                [packed([0, 2, 2, 5]), (nd.array([0, 9, 0, 0, 0]), nd.array([0, 2, 2, 5]))],
+            ),
+            "at step 1: .* row 1 has 9. In order, the step has sequences 2, 0$",
+        ),
+        (lambda g: g(first, list(packed([0, 5]))), "A packed batch is a tuple"),
         (lambda g: g(elman, packed([0, 5]), memories=Memory(H)), "NDArray for 'w'"),
         (lambda g: g(first, ones(5)), r"input0 must be \(data, offsets\)"),
         (lambda g: g(lambda x: x, packed([0, 5])), r"must return \(outputs, next memories\)"),
