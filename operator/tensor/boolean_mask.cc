@@ -72,7 +72,12 @@ PLAIT_OP(_contrib_boolean_mask, MaskParams)
     .Doc("Keeps the positions along an axis at which a mask is not zero.")
     .Input("data", "An array of at least one axis.")
     .Input("index", "The mask: a vector of any dtype, as long as the axis.")
-    .InferShape([](const MaskParams& p, Shapes& s) { InferMask(p, s, s.in(0)); })
+    .InferShape([](const MaskParams& p, Shapes& s) {
+      const Shape& whole = s.in(0);
+      InferMask(p, s, whole);
+      if (!whole.has_rank()) return;
+      s.SetOut(0, WithExtent(whole, NormalizeAxis(p.axis, whole.rank()), Shape::kUnknown));
+    })
     .InferType(TypeOfFirstInput<MaskParams>)
     .DynamicShape()
     .Gradient([](const MaskParams&, Backward& b) -> Exprs {

@@ -76,6 +76,15 @@ def test_a_shape_that_depends_on_values_changes_from_pass_to_pass():
         assert_array_equal(executor.grad_dict["x"].asnumpy(), 8 * x * mask[:, None])
 
 
+def test_weights_after_a_mask_are_inferred():
+    kept = sym.contrib.boolean_mask(sym.var("x"), sym.var("mask"))
+    net = sym.FullyConnected(kept, num_hidden=1, no_bias=True, name="fc")
+    executor = net.simple_bind(mx.cpu(), x=(3, 2))
+    x, weight = np.array([[1, 2], [3, 4], [5, 6]]), np.array([[10, 1]])
+    (y,) = executor.forward(x=x, mask=np.array([1, 0, 1]), fc_weight=weight)
+    assert y.asnumpy().tolist() == [[12], [56]]
+
+
 @pytest.fixture
 def layer():
     net = sym.FullyConnected(sym.var("x"), num_hidden=2, no_bias=True, name="fc")
