@@ -1,4 +1,4 @@
-"""What attributes and the registry's summaries of them say. The stub writer loads this file by itself."""
+"""What attributes, and the registry's summaries of them, say. The stub writer loads this alone."""
 
 import ast
 import keyword

@@ -223,9 +223,7 @@ class _Builder:
     def _parts(self, name: str, value: Any, sizes: Sequence[int], form: str) -> list[Symbol]:
         parts = list(value) if isinstance(value, tuple) else [value]
         if len(parts) not in sizes or not all(isinstance(x, Symbol) and len(x) == 1 for x in parts):
-            hint = (
-                "" if sizes == (1,) else ". A packed batch is a tuple, and a list is several values"
-            )
+            hint = "" if sizes == (1,) else ". A packed batch is a tuple"
             raise self._fault(f"{name} must be {form}, got {value!r}{hint}")
         return parts
 
