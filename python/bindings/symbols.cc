@@ -33,8 +33,9 @@ std::vector<std::pair<std::string, bool>> Variables(const Symbol& symbol) {
   return variables;
 }
 
-/// Each node's operator (None for a variable), name, attributes, notes and inputs; and the outputs.
-/// An input or output is the place of a node in that list, and the number of one of its outputs.
+/// Each node's operator (None for a variable), name, attributes, notes, inputs and the operator's
+/// names for those; and the outputs. An input or output is the place of a node in that list, and
+/// the number of one of its outputs.
 py::tuple ListNodes(const Symbol& symbol) {
   std::unordered_map<const Node*, size_t> places;
   const auto listed = [&](const std::vector<Entry>& entries) {
@@ -46,9 +47,13 @@ py::tuple ListNodes(const Symbol& symbol) {
   for (const auto& node : symbol.Nodes()) {
     places[node.get()] = nodes.size();
     const Operation* operation = node->operation.get();
+    py::list ports;
+    for (int i = 0; operation != nullptr && i < operation->num_inputs(); ++i) {
+      ports.append(operation->input(i).name);
+    }
     nodes.append(py::make_tuple(operation ? py::cast(operation->op().name) : py::none(), node->name,
                                 operation ? operation->attrs() : Attrs(), node->notes,
-                                listed(node->inputs)));
+                                listed(node->inputs), ports));
   }
   return py::make_tuple(nodes, listed(symbol.outputs()));
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,14 +9,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from . import _core
 from ._attributes import flag
 from ._dtype import DTypeLike
+from ._nodes import Nodes
 from .symbol import Symbol
 
 Shape = tuple[int, ...]
 
-_WEIGHT_PORTS = {"weight", "bias", "gamma", "beta", "parameters"}
+_WEIGHT_PORTS = {"weight", "bias", "gamma", "beta", "parameters", "peepholes", "padding"}
 _WEIGHT_NAME = re.compile(r"(^|[_.])(weight|bias|gamma|beta|parameters)$")
 _STATE_NAME = re.compile(r"[_.](moving|running)_(mean|var)$")
 
@@ -52,6 +51,8 @@ class Node:
     name: str
     op: str
     attrs: dict[str, str]
+    #: What the operator calls each input.
+    ports: Sequence[str]
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     role: Role | None = None
@@ -88,25 +89,26 @@ class Network:
         dtypes: Mapping[str, DTypeLike],
         stored: Collection[str] = (),
     ) -> None:
-        # Both texts list the nodes in the same order.
         internals = symbol.get_internals()
-        graph, inner_graph = json.loads(symbol.tojson()), json.loads(internals.tojson())
-        self.nodes = [Node(n["name"], n["op"], n.get("attrs", {})) for n in graph["nodes"]]
+        graph, inner_graph = Nodes(symbol._graph), Nodes(internals._graph)
+        self.nodes = [Node(n.name, n.op or "null", n.attrs | n.notes, n.ports) for n in graph.all]
+        # Both graphs list the nodes in the same order.
+        own = dict(zip(graph.all + inner_graph.all, self.nodes * 2, strict=True))
 
-        for (number, *_), name, shape, dtype in zip(
-            inner_graph["heads"],
+        for head, name, shape, dtype in zip(
+            inner_graph.heads,
             internals.list_outputs(),
             internals._infer_shapes(symbol._by_name((), shapes))[1],
             internals._infer_types(symbol._by_name((), dtypes))[1],
             strict=True,
         ):
-            node = self.nodes[number]
+            node = own[head.node]
             node.outputs.append(Value(node, name, None if -1 in (shape or ()) else shape, dtype))
 
-        for node, record in zip(self.nodes, graph["nodes"], strict=True):
-            node.inputs = [self._value(*entry[:2]) for entry in record["inputs"]]
-        self.outputs = [self._value(*entry[:2]) for entry in graph["heads"]]
-        self._assign_roles(set(symbol.list_auxiliary_states()), stored)
+        for record in graph.all:
+            own[record].inputs = [_value(own[node], output) for node, output in record.inputs]
+        self.outputs = [_value(own[node], output) for node, output in graph.heads]
+        self._assign_roles(graph, set(symbol.list_auxiliary_states()), stored)
 
     def variables(self, *roles: Role) -> dict[str, Value]:
         return {node.name: node.outputs[0] for node in self.nodes if node.role in roles}
@@ -125,20 +127,12 @@ class Network:
         """The items in all variables of a role."""
         return total(value.size for value in self.variables(role).values())
 
-    def _value(self, number: int, output: int) -> Value:
-        node = self.nodes[number]
-        is_hidden = output >= len(node.outputs)
-        return Value(node, f"{node.name}_output{output}") if is_hidden else node.outputs[output]
-
-    def _assign_roles(self, states: set[str], stored: Collection[str]) -> None:
-        ports: dict[Node, set[str]] = {node: set() for node in self.nodes if node.op == "null"}
+    def _assign_roles(self, graph: Nodes, states: set[str], stored: Collection[str]) -> None:
         for node in self.nodes:
-            declared = _core.describe_operator(node.op).inputs if node.inputs else []
-            if not any(port.is_list for port in declared):
-                for value, port in zip(node.inputs[1:], declared[1:], strict=False):
-                    ports.get(value.node, set()).add(port.name)
-
-        for node, fed in ports.items():
+            if node.op != "null":
+                continue
+            readers = graph.readers.get(node.name, [])
+            fed = {reader.ports[place] for reader, place in readers if place > 0}
             if node.name in states or _STATE_NAME.search(node.name):
                 node.role = Role.STATE
             elif "label" in fed or node.name.endswith("label"):
@@ -160,6 +154,11 @@ def total(counts: Iterable[int | None]) -> int | None:
 def printable(text: str) -> str:
     """Spells out control characters, since a name in a file may hold anything."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _value(node: Node, output: int) -> Value:
+    is_hidden = output >= len(node.outputs)
+    return Value(node, f"{node.name}_output{output}") if is_hidden else node.outputs[output]
 
 
 def _looks_like_a_weight(variable: Node) -> bool:

@@ -80,6 +80,22 @@ def test_every_parameter_counts_once(capsys):
     ]
 
 
+def test_weights_are_told_by_the_inputs_that_they_feed(capsys):
+    data, w, b = map(sym.var, ["data", "w", "b"])
+
+    def total(net, **shapes):
+        return int(summary(capsys, net, {"data": (3, 4), **shapes})[-1][-1])
+
+    def step(x):
+        return sym.FullyConnected(x, w, b, num_hidden=2), []
+
+    assert total(sym.recurrent_group(step, (data, sym.var("offsets"))), offsets=(2,)) == 2 * 4 + 2
+    assert total(sym.lstm_step(data, sym.var("c"), w, peephole=True)) == 3
+    # With no bias, the negatives take its place among the inputs.
+    given = {"num_classes": 5, "no_bias": True, "use_given_negatives": True}
+    assert total(sym.nce_loss(data, sym.var("y"), w, sym.var("negatives"), **given)) == 5 * 4
+
+
 def test_unknown_counts_are_not_guessed(capsys):
     net = sym.FullyConnected(sym.var("data"), num_hidden=4, name="fc")
     assert summary(capsys, net)[1:] == [

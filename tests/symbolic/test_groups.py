@@ -134,3 +134,34 @@ def test_gradients_match_a_loop_under_pytorch(rng):
     states.backward(nd.array(head, dtype="float64"))
     for leaf, wanted in zip(v.values(), expected.values(), strict=True):
         np.testing.assert_allclose(leaf.grad.asnumpy(), wanted, 1e-9, 1e-12)
+
+
+def gru(data, offsets):
+    options = {"packed": True, "mode": "gru", "state_size": 16, "num_layers": 1, "name": "gru"}
+    return sym.RNN(data, offsets=offsets, **options)
+
+
+def nested_gru():
+    inputs = sym.var("data"), sym.var("offsets"), sym.var("sub_offsets")
+    return sym.recurrent_group(lambda words: (gru(*words), []), inputs)
+
+
+def search_with_a_hook():
+    offsets = sym.var("sub_offsets")
+    source = sym.sequence_pool(gru(sym.var("data"), sym.var("offsets")), offsets)
+    return sym.generate(lambda _, x: (sym.softmax(x), []), source, None, 0, 1, stop=lambda *_: 0)
+
+
+@pytest.mark.parametrize("make", [nested_gru, search_with_a_hook])
+def test_an_rnn_in_or_beside_a_step_starts_a_matrix_at_a_time(make, capsys):
+    """Xavier's bound for a matrix of 16 by 16 is sqrt(3 / 16), and each bias starts at zero."""
+    shapes = {"data": (4, 16), "offsets": (2,), "sub_offsets": (3,)}
+    module = mx.mod.Module(make(), list(shapes), None)
+    module.bind(list(shapes.items()))
+    module.init_params(mx.init.Xavier())
+    weights, biases = np.split(module.get_params()[0]["gru_parameters"].asnumpy(), [6 * 16 * 16])
+    assert np.abs(weights).max() == pytest.approx(np.sqrt(3 / 16), rel=0.02)
+    assert biases.tolist() == [0] * 6 * 16
+
+    mx.viz.print_summary(module.symbol, shapes)
+    assert f"Total params: {6 * 16 * 17}\n" in capsys.readouterr().out

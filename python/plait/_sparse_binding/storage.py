@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from .. import _core
 from .._attributes import flag
+from .._nodes import Node, Nodes
 from ..base import MXNetError
 from ..ndarray.sparse._base import STYPES
-from .nodes import Node, Nodes
 
 _BY_CODE = {str(code): stype for code, stype in enumerate(STYPES)}
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from .._nodes import Nodes
 from ..base import MXNetError
 from ..executor import Executor
 from ..initializer import InitDesc
@@ -215,12 +215,11 @@ class Binding:
 def _attrs_for_init(symbol: Symbol) -> dict[str, dict[str, str]]:
     """By name. The flat parameters of an `RNN` get that node's attributes too, for their layout."""
     attrs = symbol.attr_dict()
-    if any("state_size" in own for own in attrs.values()):
-        nodes = json.loads(symbol.tojson())["nodes"]
-        for node in nodes:
-            if node["op"] == "RNN":
-                name = nodes[node["inputs"][1][0]]["name"]
-                attrs[name] = node["attrs"] | attrs.get(name, {})
+    if any("state_size" in own or "step" in own for own in attrs.values()):
+        for name, readers in Nodes(symbol._graph).readers.items():
+            for node, place in readers:
+                if node.op == "RNN" and node.ports[place] == "parameters":
+                    attrs[name] = node.attrs | attrs.get(name, {})
     return attrs
 
 

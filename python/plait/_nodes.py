@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .. import _core
-from .._operators import operator_named
+from . import _core
+from ._operators import operator_named
 
 
 @dataclass(eq=False)
@@ -18,6 +19,14 @@ class Node:
     attrs: dict[str, Any]
     notes: dict[str, str]
     inputs: list[Entry]
+    #: What the operator calls each input, in a node that is read from a graph.
+    ports: Sequence[str] = ()
+
+    @functools.cached_property
+    def step(self) -> Nodes | None:
+        """The graph that a recurrent group or a search runs. Its variables are named as `ports`."""
+        holds_one = self.op in ("_recurrent_group", "_generate")
+        return Nodes(_core.Symbol.from_json(self.attrs["step"])) if holds_one else None
 
 
 class Entry(NamedTuple):
@@ -36,8 +45,8 @@ class Nodes:
     def __init__(self, graph: _core.Symbol) -> None:
         nodes, heads = graph.nodes()
         self.all: list[Node] = []
-        for op, name, attrs, notes, inputs in nodes:
-            self.all.append(Node(op or "", name, attrs, notes, self._entries(inputs)))
+        for op, name, attrs, notes, inputs, ports in nodes:
+            self.all.append(Node(op or "", name, attrs, notes, self._entries(inputs), ports))
         self.heads = self._entries(heads)
 
     def _entries(self, listed: list[tuple[int, int]]) -> list[Entry]:
@@ -53,6 +62,15 @@ class Nodes:
             for place, entry in enumerate(node.inputs):
                 if entry.variable is not None:
                     yield entry.variable, node, place
+
+    @functools.cached_property
+    def readers(self) -> dict[str, list[tuple[Node, int]]]:
+        """The uses of each variable, among them those inside the steps that it is passed to."""
+        readers: dict[str, list[tuple[Node, int]]] = {}
+        for name, node, place in self.uses():
+            inside = node.step.readers.get(node.ports[place], []) if node.step else []
+            readers.setdefault(name, []).extend([(node, place), *inside])
+        return readers
 
 
 def variable(name: str) -> Entry:
