@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from ._attributes import flag
 from ._dtype import DTypeLike
-from ._nodes import Nodes
+from ._flat_weights import FlatWeights
+from ._nodes import STEP_HOLDERS, Nodes
 from .symbol import Symbol
 
 Shape = tuple[int, ...]
@@ -169,6 +170,8 @@ def _looks_like_a_weight(variable: Node) -> bool:
 _FILTERS = {
     "Convolution": 1,
     "FullyConnected": 1,
+    "selective_fully_connected": 2,
+    "bilinear": 2,
     "_contrib_DeformableConvolution": 2,
     "_contrib_ModulatedDeformableConvolution": 3,
 }
@@ -184,6 +187,16 @@ def _count_flops(node: Node) -> int | None:
     elif node.op == "Deconvolution":  # It is the transpose of a convolution.
         sums, factor = node.inputs[0].size, node.inputs[1].shape
         axes = slice(1, None)
+    elif node.op == "batch_convolution":
+        sums, factor = node.outputs[0].size, node.inputs[1].shape
+        axes = slice(2, None)
+    elif node.op in ("gru_step", "md_lstm"):  # Each gate has a sum over the state.
+        sums, factor = node.inputs[0].size, node.outputs[0].shape
+        axes = slice(1, None)
+    elif node.op == "RNN":
+        return _count_rnn_flops(node)
+    elif node.op in STEP_HOLDERS:  # Their work depends on values.
+        return None
     elif node.op in _TRANSPOSED_AXES:
         sums, factor = node.outputs[0].size, node.inputs[0].shape
         axis = -1
@@ -193,3 +206,12 @@ def _count_flops(node: Node) -> int | None:
     else:
         return 0
     return None if sums is None or factor is None else 2 * sums * math.prod(factor[axes])
+
+
+def _count_rnn_flops(node: Node) -> int | None:
+    """Each row of the data meets every matrix once."""
+    if node.inputs[0].shape is None:
+        return None
+    *rows, features = node.inputs[0].shape
+    blocks = [shape for _, shape in FlatWeights.of_node(node.attrs).shapes(features)]
+    return 2 * math.prod(rows) * sum(math.prod(shape) for shape in blocks if len(shape) == 2)

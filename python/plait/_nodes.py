@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from . import _core
 from ._operators import operator_named
 
+STEP_HOLDERS = ("_recurrent_group", "_generate")
+
 
 @dataclass(eq=False)
 class Node:
@@ -25,7 +27,7 @@ class Node:
     @functools.cached_property
     def step(self) -> Nodes | None:
         """The graph that a recurrent group or a search runs. Its variables are named as `ports`."""
-        holds_one = self.op in ("_recurrent_group", "_generate")
+        holds_one = self.op in STEP_HOLDERS
         return Nodes(_core.Symbol.from_json(self.attrs["step"])) if holds_one else None
 
 

@@ -90,6 +90,12 @@ PRODUCTS = [  # graph, shapes, multiply-adds
     (sym.dot(X, Y, transpose_a=True), "x=3,2 y=3,5", 2 * 3 * 5),
     (sym.batch_dot(X, Y, transpose_a=True), "x=7,3,2 y=7,3,5", 7 * 2 * 3 * 5),
     (sym.linalg.gemm2(X, Y, transpose_b=True), "x=7,2,3 y=7,5,3", 7 * 2 * 3 * 5),
+    (sym.RNN(X, mode="lstm", state_size=5, num_layers=2), "x=7,2,3", 14 * 20 * (3 + 5 + 5 + 5)),
+    (sym.gru_step(X, Y), "x=2,15", 2 * 15 * 5),
+    (sym.md_lstm(X, directions=(True, True)), "x=6,20", 6 * 20 * 4),
+    (sym.bilinear(X, Y, num_hidden=7), "x=2,3 y=2,5", 2 * 7 * 3 * 5),
+    (sym.selective_fully_connected(X, Y, num_hidden=99), "x=2,3 y=2,5", 2 * 5 * 3),
+    (sym.batch_convolution(X, Y), "x=2,3,4,4 y=2,5,3,2,2", 2 * 5 * 9 * 3 * 4),
 ]
 
 
@@ -98,6 +104,11 @@ def test_flops(graph, shapes, products, plait):
     graph.save("g.json")
     flags = " ".join(f"--shape {shape}" for shape in shapes.split())
     assert plait.json(f"inspect g.json {flags}")["flops"] == 2 * products
+
+
+def test_the_flops_of_a_group_are_unknown(plait):
+    sym.recurrent_group(lambda x: (sym.FullyConnected(x, num_hidden=2), []), (X, Y)).save("g.json")
+    assert plait.json("inspect g.json --shape x=4,3 --shape y=2")["flops"] is None
 
 
 def test_a_bare_shape_needs_a_single_input(plait):
