@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import plait as mx
+from plait._cli.sequence_inputs import sequence_inputs
+from plait._network import Network
 
 PLAIT = [sys.executable, "-m", "plait"]
 
@@ -179,6 +181,20 @@ def test_bench(device, has_weights, plait, net):
     shares = [layer["share"] for layer in report["layers"]]
     assert shares == sorted(shares, reverse=True)
     assert sum(shares) == pytest.approx(1)
+
+
+def test_bench_makes_up_offsets_and_lengths(plait):
+    x, outer, inner, padded, lengths = map(mx.sym.var, ["x", "outer", "inner", "padded", "lengths"])
+    nested = mx.sym.recurrent_group(lambda x: (mx.sym.sequence_softmax(*x), []), (x, outer, inner))
+    last = mx.sym.SequenceLast(padded, lengths, use_sequence_length=True, axis=1)
+    net = mx.sym.Group([mx.sym.sequence_pool(nested, outer), last])
+    shapes = {"x": (10, 2), "outer": (3,), "inner": (4,), "padded": (2, 7, 1)}
+    made = {name: x.tolist() for name, x in sequence_inputs(Network(net, shapes, {})).items()}
+    assert made == {"inner": [0, 3, 6, 10], "outer": [0, 3, 10], "lengths": [7, 7]}
+
+    net.save("g.json")
+    flags = "--shape x=10,2 --shape outer=3 --shape inner=4 --shape padded=2,7,1"
+    assert plait.json(f"bench g.json {flags} --runs 2")["runs"] == 2
 
 
 def test_bench_prints_the_slowest_layers(plait, net):

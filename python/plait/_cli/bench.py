@@ -4,10 +4,11 @@ The inputs are random, and so are any weights that the files lack. The layers ar
 passes, under the profiler. Those that run side by side may add up to more than the latency.
 """
 
+import functools
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from .locate import locate
 from .model import Model
 from .options import Parser, at_least, chosen_context
 from .report import listing, print_json, shape_text, table
+from .sequence_inputs import sequence_inputs
 
 _EXAMPLES = """
     plait bench resnet-50 --shape 1,3,224,224
@@ -38,7 +40,7 @@ def main(arguments: Sequence[str]) -> None:
     context = chosen_context(options)
     model = Model.load(locate(options.model, options.epoch))
     network = model.analyse(model.name_shapes(options.shape))
-    executor = model.bind(network, context, _plausible)
+    executor = model.bind(network, context, functools.partial(_plausible, sequence_inputs(network)))
 
     for _ in range(options.warmup):
         _time_pass(executor)
@@ -85,8 +87,10 @@ def _parser() -> Parser:
     return parser
 
 
-def _plausible(variable: Value) -> NDArray:
+def _plausible(fixed: Mapping[str, Any], variable: Value) -> NDArray:
     """Values that keep the activations in range. Inputs are below 1, so they serve as indices."""
+    if variable.name in fixed:
+        return nd.array(fixed[variable.name], dtype=variable.dtype)
     shape = variable.shape or ()
     if variable.node.role is Role.LABEL:
         values = nd.zeros(shape)
