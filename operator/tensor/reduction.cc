@@ -104,6 +104,13 @@ const auto kNanProduct = DeclareReduction("nanprod", Reduction::kNanProduct)
                              .Doc("The product over some axes, with NaN counted as 1.")
                              .Gradient(NanProductGrad);
 
+const auto kSquareSum = DeclareReduction("_square_sum", Reduction::kSumOfSquares)
+                            .Doc("The sum of the squares over some axes.")
+                            .DTypes(kFloats)
+                            .Gradient([](const ReduceParams& p, Backward& b) -> Exprs {
+                              return {p.Axes().Aligned(b.dy() * 2, b.x()) * b.x()};
+                            });
+
 const auto kMax = DeclareReduction("max", Reduction::kMax)
                       .Alias("max_axis")
                       .Doc("The largest value over some axes, or NaN. Ties all get the gradient.")
@@ -287,6 +294,25 @@ const auto kArgmin = DeclarePosition<PositionParams>("argmin", Reduction::kMin)
 
 const auto kArgmaxChannel =
     DeclarePosition<ChannelParams>("argmax_channel", Reduction::kMax).Doc("argmax along axis 1.");
+
+struct CountParams : Search, dmlc::Parameter<CountParams> {
+  PLAIT_PARAMS(CountParams) {
+    DMLC_DECLARE_FIELD(axis).set_default({}).describe("The axis to count along; None for all.");
+  }
+};
+
+void CountKernel(const CountParams& p, const KernelCall& k) {
+  Reduce(k, Reduction::kSum, Converted(k, k.in[0], DType::kBool),
+         p.Axes().Aligned(k.out[0], k.in[0]));
+}
+
+PLAIT_OP(_contrib_getnnz, CountParams)
+    .Doc("The int64 number of entries that a CSR array stores, or of another's that are not zero.")
+    .Input("data", "An array of any shape.")
+    .InferShape([](const CountParams& p, Shapes& s) { s.SetOut(0, p.Axes().Result(s.in(0))); })
+    .InferType([](const CountParams&, Types& t) { t.SetOut(0, DType::kInt64); })
+    .ZeroGradient()
+    .Portable(CountKernel, kTakesHalves);
 
 }  // namespace
 }  // namespace plait::op

@@ -195,6 +195,7 @@ void EmbeddingTypes(const EmbeddingParams& p, Types& t) {
 }
 
 PLAIT_OP(Embedding, EmbeddingParams)
+    .Alias("_contrib_SparseEmbedding")
     .Doc("Looks each index up in a learned table. One out of range takes the nearest row.")
     .Input("data", kIndicesDoc)
     .Input("weight", "The table, of shape (input_dim, output_dim).")

@@ -282,3 +282,19 @@ def test_scipy_is_optional():
         assert mx.nd.sparse.csr_matrix(([1, 2], ([0, 0], [1, 1]))).asnumpy().tolist() == [[0, 3]]
         """
     )
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_getnnz_counts_stored_zeros_too(axis):
+    source = scipy.sparse.csr_matrix((np.float32([1, 0, 3]), [1, 0, 1], [0, 1, 1, 3]), (3, 4))
+    x = csr_matrix(source)
+    graph = mx.sym.contrib.getnnz(mx.sym.var("x"), axis=axis)
+    for counts in nd.contrib.getnnz(x, axis=axis), graph.eval(x=x)[0]:
+        assert counts.dtype == np.int64
+        assert_array_equal(counts.asnumpy(), np.atleast_1d(source.getnnz(axis)))
+
+
+def test_sparse_embedding_and_square_sum_read_a_row_sparse_table():
+    table = nd.array(DENSE).tostype("row_sparse")
+    check(nd.contrib.SparseEmbedding(nd.array([2, 1]), table, 4, 3), "default", DENSE[[2, 1]])
+    check(nd._internal._square_sum(table, axis=1), "default", [1, 0, 13, 0])

@@ -22,8 +22,8 @@ pytestmark = pytest.mark.peers
 ABSENT_OPERATORS = {
     r"_(cond|foreach|while_loop)": "control flow",
     r"_sparse_(?!retain$|adagrad_update$).*": "aliases: nd.sparse has the operators themselves",
-    r"_square_sum|_scatter_(elemwise_div|minus_scalar|plus_scalar)"
-    r"|_contrib_(SparseEmbedding|getnnz|edge_id|dgl_.*|group_adagrad_update)": "rare sparse ones",
+    r"_scatter_(elemwise_div|minus_scalar|plus_scalar)"
+    r"|_contrib_(edge_id|dgl_.*|group_adagrad_update)": "rare sparse ones",
     r"_contrib_((de|re)?quantize.*|calibrate_entropy)|_sg_mkldnn_.*": "quantisation",
     # Of these, Plait has the few that the graphs of Gluon's models hold.
     r"(?!_np_(reshape|sum|cumsum)$|_npi_(add|subtract|(multiply|power)_scalar)$|_npx_sigmoid$)"

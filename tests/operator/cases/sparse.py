@@ -1,22 +1,11 @@
 """The operators behind sparse arrays. tests/ndarray/test_sparse.py has the arrays themselves."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from support.operator_cases import Case, Whole
+from support.operator_cases import Case, Whole, given
 
 OWN = "Plait's own"
-
-
-@dataclass(frozen=True)
-class Given(Whole):
-    """These very values."""
-
-    values: tuple = ()
-
-    def draw(self, rng):
-        return np.resize(self.values, self.shape)
+NOT_DENSE = "MXNet's is not dense"
 
 
 def parts(rows, columns, spare=0):
@@ -25,8 +14,12 @@ def parts(rows, columns, spare=0):
     stored = (rng.random((rows, columns)) < 0.4) & (np.arange(rows) % 3 != 1)[:, None]
     indices = (*np.nonzero(stored)[1], *[-1] * spare)
     indptr = (0, *stored.sum(1).cumsum())
-    given = [Given((len(x),), 0, 1, x) for x in (indices, indptr)]
-    return [Whole((rows, columns), 0, 1), Whole((len(indices),), -3, 4), *given]
+    return [
+        Whole((rows, columns), 0, 1),
+        Whole((len(indices),), -3, 4),
+        given(indices),
+        given(indptr),
+    ]
 
 
 def dense(matrix, data, indices, indptr):
@@ -57,10 +50,35 @@ def retain(shape, count):
         return (x.T * np.isin(np.arange(len(x)), ids)).T
 
     inputs = [shape, Whole((count,), -1, shape[0])]
-    return Case("_sparse_retain", inputs, reference, empty=[1], unlike_mxnet="MXNet's is not dense")
+    return Case("_sparse_retain", inputs, reference, empty=[1], unlike_mxnet=NOT_DENSE)
+
+
+def square_sum(shape, axis, keepdims=False):
+    def reference(x):
+        return np.square(x).sum(axis, keepdims=keepdims)
+
+    attrs = {"axis": axis, "keepdims": keepdims}
+    return Case("_square_sum", [shape], reference, attrs, unlike_mxnet=NOT_DENSE)
+
+
+def getnnz(shape, axis):
+    return Case(
+        "_contrib_getnnz",
+        [Whole(shape, -1, 2)],
+        lambda x: np.atleast_1d(np.count_nonzero(x, axis)),
+        {"axis": axis},
+        out_dtype=lambda _: np.dtype("int64"),
+        integers=True,
+        differentiable=False,
+        unlike_mxnet=NOT_DENSE,
+    )
 
 
 CASES = [
+    square_sum((4, 45), 0),
+    square_sum((3, 5), 1, keepdims=True),
+    getnnz((3, 500), None),
+    getnnz((4, 5), 1),
     Case("_csr_to_dense", parts(7, 5, 2), dense, empty=[], unlike_mxnet=OWN),
     csr_dot(7, 5, (3,), spare=2),
     csr_dot(7, 5, (2, 3), transpose_a=True, spare=2),

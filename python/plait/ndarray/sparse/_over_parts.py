@@ -29,6 +29,8 @@ def over_parts(
             attrs = {"transpose_a": flag(attrs, "transpose_a")}
         case "binary_cross_entropy_loss", [data, Csr() as label] if flag(attrs, "hard_labels"):
             inputs = [data, label._replace(data=apply("ones_like", label.data))]
+        case "_contrib_getnnz", [Csr() as matrix]:
+            inputs = [matrix._replace(data=apply("ones_like", matrix.data))]
         case "nce_loss", [data, Csr() as label, *rest]:
             name, inputs = "_csr_nce_loss", [data, label.matrix, *rest, label.indices, label.indptr]
     return name, densified(inputs, apply), attrs

@@ -108,6 +108,18 @@ def _reduce(call: Call) -> Any:
     return None
 
 
+@_rule_of("_contrib_getnnz", differentiable=True)
+def _count(call: Call) -> Any:
+    match call.inputs, str(call.attrs.get("axis")):
+        case [CSRNDArray() as x], "None":
+            return index_beside(x, [len(x._parts.data)])
+        case [CSRNDArray() as x], "0" | "-2":
+            return index_beside(x, np.bincount(x._parts.indices.asnumpy(), minlength=x.shape[1]))
+        case [CSRNDArray() as x], "1" | "-1":
+            return x._starts[1:] - x._starts[:-1]
+    return None
+
+
 def _zero_beside(x: NDArray) -> NDArray:
     return dense_zeros(1, x.context, x._dtype)
 
