@@ -106,4 +106,6 @@ def vary(rng):
         return tuple(rng.integers(1, 6, 2).tolist())
 
     yield retain(shape(), 3)
+    yield square_sum(shape(), int(rng.integers(2)), bool(rng.integers(2)))
+    yield getnnz(shape(), int(rng.integers(2)))
     yield Case("cast_storage", [shape()], lambda x: x, {"stype": "default"})
