@@ -32,7 +32,8 @@ if(NOT PLAIT_ENGINE_ONLY)
               PRECOMPILE ndarray/invoke.h)
   plait_layer(symbolic USES base engine storage operator ndarray LINKS nlohmann_json::nlohmann_json
               PRECOMPILE symbolic/graph.h)
-  plait_layer(io USES base engine ndarray LINKS plait_dmlc PkgConfig::jpeg PkgConfig::png)
+  plait_layer(io USES base engine ndarray
+              LINKS plait_dmlc plait_highway PkgConfig::jpeg PkgConfig::png)
   plait_layer(kvstore USES base engine ndarray)
   plait_layer(predict USES base ndarray symbolic)
 

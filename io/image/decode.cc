@@ -32,8 +32,10 @@ constexpr Signature kOthers[] = {
     {0, "version https://git-lfs", "a Git LFS pointer (`git lfs pull` fetches the file)"},
 };
 
+bool IsJpeg(std::string_view bytes) { return bytes.substr(0, 2) == "\xFF\xD8"; }
+
 StoredImage DecodeByContents(std::string_view bytes, bool wants_grey) {
-  if (bytes.substr(0, 2) == "\xFF\xD8") return DecodeJpeg(bytes, wants_grey);
+  if (IsJpeg(bytes)) return DecodeJpeg(bytes, wants_grey);
   if (bytes.substr(0, 4) == "\x89PNG") return DecodePng(bytes);
   PLAIT_CHECK(!bytes.empty(), "the image is empty");
   for (const Signature& other : kOthers) {
@@ -53,6 +55,12 @@ Image DecodeImage(std::string_view bytes, DecodeOptions options) {
   if (options.upright) image = Upright(std::move(image), orientation);
   if (channels == 3) image = ToRgb(std::move(image));
   return std::move(image);
+}
+
+void DecodePart(std::string_view bytes, const PartRequest& request, ImagePart& part) {
+  if (IsJpeg(bytes) && DecodeJpegPart(bytes, request, part)) return;
+  part = {DecodeImage(bytes, {request.channels, /*upright=*/true})};
+  request.choose({part.pixels.width(), part.pixels.height()});
 }
 
 }  // namespace plait::io

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "io/image/image.h"
 
 namespace plait::io {
@@ -19,5 +20,17 @@ struct DecodeOptions {
 /// ignored. Fails, with the cause, if the image is cut off, damaged, too large or of another
 /// format.
 Image DecodeImage(std::string_view bytes, DecodeOptions options = {});
+
+struct PartRequest {
+  /// 1 or 3.
+  int channels;
+  /// Names the pixels that are needed, at least one, given the size of the upright image.
+  FunctionRef<Region(Size)> choose;
+  /// Whether these bytes have decoded before. The search for damage then ends with the region.
+  bool is_known_sound;
+};
+
+/// Decodes a region and perhaps more, to the very pixels that `DecodeImage` gives there.
+void DecodePart(std::string_view bytes, const PartRequest& request, ImagePart& part);
 
 }  // namespace plait::io

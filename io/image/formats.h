@@ -8,6 +8,7 @@
 
 #include <string_view>
 
+#include "io/image/decode.h"
 #include "io/image/image.h"
 #include "io/image/orientation.h"
 
@@ -22,5 +23,8 @@ struct StoredImage {
 /// With `wants_grey`, it skips the colours where the file keeps them apart from the luma.
 StoredImage DecodeJpeg(std::string_view bytes, bool wants_grey);
 StoredImage DecodePng(std::string_view bytes);
+
+/// Serves a request if the file is upright, and grey or YCbCr. Tells whether it did.
+bool DecodeJpegPart(std::string_view bytes, const PartRequest& request, ImagePart& part);
 
 }  // namespace plait::io

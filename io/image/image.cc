@@ -6,11 +6,23 @@
 
 namespace plait::io {
 
-Image::Image(int64_t height, int64_t width, int channels)
-    : height_(height), width_(width), channels_(channels) {
-  PLAIT_CHECK(width == 0 || height <= kMostPixels / width, "the image is ", width, " by ", height,
-              ", which is more than the limit of ", kMostPixels, " pixels");
-  bytes_.reset(new uint8_t[pixel_count() * channels]);
+void RequireFewEnoughPixels(Size size) {
+  PLAIT_CHECK(size.width == 0 || size.height <= Image::kMostPixels / size.width, "the image is ",
+              size.width, " by ", size.height, ", which is more than the limit of ",
+              Image::kMostPixels, " pixels");
+}
+
+void Image::Reset(int64_t height, int64_t width, int channels) {
+  constexpr int64_t kMostSpareBytes = int64_t{32} << 20;
+  RequireFewEnoughPixels({width, height});
+  const int64_t needed = height * width * channels + kSlack;
+  if (needed > capacity_ || capacity_ - needed > kMostSpareBytes) {
+    bytes_.reset(new uint8_t[needed]);
+    capacity_ = needed;
+  }
+  height_ = height;
+  width_ = width;
+  channels_ = channels;
 }
 
 Image ToGrey(Image image) {

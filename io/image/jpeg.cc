@@ -18,6 +18,8 @@ namespace {
 // Each scan is a pass over the whole image, and may take only a few bytes. Encoders write about
 // ten.
 constexpr int kMostScans = 500;
+// Colours are interpolated between neighbours, so those at the sides of a crop are not exact.
+constexpr int64_t kChromaReach = 4;
 constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr std::string_view kExifPrefix("Exif\0\0", 6);
 
@@ -47,20 +49,39 @@ class JpegReader {
   JpegReader& operator=(const JpegReader&) = delete;
 
   StoredImage Read(bool wants_grey) {
-    Try([&] {
-      jpeg_create_decompress(&info_);
-      info_.progress = &progress_;
-      jpeg_mem_src(&info_, begin_, size_);
-      jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
-      jpeg_read_header(&info_, TRUE);
-    });
-    PLAIT_CHECK(info_.jpeg_color_space != JCS_UNKNOWN, "cannot decode the JPEG: its ",
-                info_.num_components, " components are not grey, colour or CMYK");
+    ReadHeader();
     if (wants_grey && info_.jpeg_color_space == JCS_YCbCr) info_.out_color_space = JCS_GRAYSCALE;
     const int channels = info_.out_color_space == JCS_GRAYSCALE ? 1 : 3;
     StoredImage stored{Image(info_.image_height, info_.image_width, channels), FindOrientation()};
     ReadRows(stored.image);
     return stored;
+  }
+
+  bool ReadPart(const PartRequest& request, ImagePart& part) {
+    ReadHeader();
+    const bool has_luma =
+        info_.jpeg_color_space == JCS_YCbCr || info_.jpeg_color_space == JCS_GRAYSCALE;
+    if (!has_luma || !FindOrientation().is_upright()) return false;
+    const Size size{info_.image_width, info_.image_height};
+    RequireFewEnoughPixels(size);
+    const Region region = request.choose(size);
+
+    info_.out_color_space = request.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    JDIMENSION left = std::max<int64_t>(region.left - kChromaReach, 0);
+    JDIMENSION width = std::min(region.left + region.width + kChromaReach, size.width) - left;
+    Try([&] {
+      jpeg_start_decompress(&info_);
+      jpeg_crop_scanline(&info_, &left, &width);  // It widens the range to whole blocks.
+    });
+    part.left = left;
+    part.top = region.top;
+    part.pixels.Reset(region.height + 1, width, request.channels);
+    Try([&] {
+      if (region.top > 0) jpeg_skip_scanlines(&info_, region.top);
+      for (int64_t y = 0; y < region.height; ++y) ReadRow(part.pixels.row(y));
+      if (!request.is_known_sound) ReadToTheEnd(part.pixels.row(region.height));
+    });
+    return true;
   }
 
  private:
@@ -80,6 +101,18 @@ class JpegReader {
     char message[JMSG_LENGTH_MAX];
     errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message);
     Fail("cannot decode the JPEG: ", std::string_view(message));
+  }
+
+  void ReadHeader() {
+    Try([&] {
+      jpeg_create_decompress(&info_);
+      info_.progress = &progress_;
+      jpeg_mem_src(&info_, begin_, size_);
+      jpeg_save_markers(&info_, kExifMarker, 0xFFFF);
+      jpeg_read_header(&info_, TRUE);
+    });
+    PLAIT_CHECK(info_.jpeg_color_space != JCS_UNKNOWN, "cannot decode the JPEG: its ",
+                info_.num_components, " components are not grey, colour or CMYK");
   }
 
   bool HasTooManyScans() const { return info_.input_scan_number > kMostScans; }
@@ -115,13 +148,22 @@ class JpegReader {
     return {};
   }
 
+  void ReadRow(JSAMPROW row) { jpeg_read_scanlines(&info_, &row, 1); }
+
+  /// Most damage shows only at the end of the scan. A skip to the very end would decode nothing.
+  void ReadToTheEnd(JSAMPROW spare_row) {
+    const JDIMENSION rest = info_.output_height - info_.output_scanline;
+    if (rest > 1) jpeg_skip_scanlines(&info_, rest - 1);
+    if (rest > 0) ReadRow(spare_row);
+    jpeg_finish_decompress(&info_);
+  }
+
   void ReadRows(Image& image) {
     std::vector<uint8_t> inks(info_.out_color_space == JCS_CMYK ? image.width() * 4 : 0);
     Try([&] {
       jpeg_start_decompress(&info_);
       for (int64_t y = 0; y < image.height(); ++y) {
-        JSAMPROW row = inks.empty() ? image.row(y) : inks.data();
-        jpeg_read_scanlines(&info_, &row, 1);
+        ReadRow(inks.empty() ? image.row(y) : inks.data());
         if (!inks.empty()) InksToRgb(inks, image.row(y));
       }
       jpeg_finish_decompress(&info_);
@@ -140,6 +182,10 @@ class JpegReader {
 
 StoredImage DecodeJpeg(std::string_view bytes, bool wants_grey) {
   return JpegReader(bytes).Read(wants_grey);
+}
+
+bool DecodeJpegPart(std::string_view bytes, const PartRequest& request, ImagePart& part) {
+  return JpegReader(bytes).ReadPart(request, part);
 }
 
 }  // namespace plait::io

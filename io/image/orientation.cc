@@ -51,8 +51,8 @@ Orientation ReadOrientation(std::string_view exif) {
 }
 
 Image Upright(Image stored, Orientation orientation) {
+  if (orientation.is_upright()) return stored;
   const auto [mirrors_left_right, mirrors_top_bottom, transposes] = orientation;
-  if (!mirrors_left_right && !mirrors_top_bottom && !transposes) return stored;
 
   // The stored pixel that belongs at the top left, and the bytes from it to its new neighbours.
   const int channels = stored.channels();

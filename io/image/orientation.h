@@ -11,6 +11,8 @@ struct Orientation {
   bool mirrors_left_right = false;
   bool mirrors_top_bottom = false;
   bool transposes = false;
+
+  bool is_upright() const { return !mirrors_left_right && !mirrors_top_bottom && !transposes; }
 };
 
 /// Reads an EXIF block, from its TIFF header on. One that is damaged means no change, since the
