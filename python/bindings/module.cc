@@ -1,6 +1,7 @@
 #include "python/bindings/bindings.h"
 
 namespace plait::python {
+void BindImageBatches(py::module_& module);
 void BindRecords(py::module_& module);
 }  // namespace plait::python
 
@@ -38,5 +39,6 @@ PYBIND11_MODULE(_core, module) {
   BindSymbols(module);
   BindCallbacks(module);
   BindGroups(module);
+  BindImageBatches(module);
   BindRecords(module);
 }

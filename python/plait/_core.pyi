@@ -65,6 +65,35 @@ def parse_image_record(record: bytes, /) -> tuple[bool, list[float], int, int, b
 def encode_jpeg(pixels: bytes, shape: _Shape, quality: int, /) -> bytes: ...
 def encode_png(pixels: bytes, shape: _Shape, is_hasty: bool, /) -> bytes: ...
 
+# Batches of images.
+
+class Augmenter:
+    def __init__(
+        self, options: dict[str, Any], shape: _Shape, dtype: str, mean: bytes, /
+    ) -> None: ...
+
+class EpochOptions:
+    def __init__(
+        self, batch_size: int, parts: int, part: int, rounds: int, shuffle: int, seed: int, /
+    ) -> None: ...
+
+class ImageBatches:
+    records: int
+    per_epoch: int
+    def __init__(
+        self,
+        paths: list[bytes],
+        index_path: bytes | None,
+        label_width: int,
+        label_table: tuple[bytes, bytes, bytes] | None,
+        order: EpochOptions,
+        augmentation_seed: int,
+        batches_ahead: int,
+        augmenter: Augmenter,
+        /,
+    ) -> None: ...
+    def take(self, batch: int, /) -> tuple[list[NDArray], int, list[int]]: ...
+
 # Operators.
 
 class Port:
