@@ -21,9 +21,9 @@ _ROOT = Path(__file__).resolve().parents[1]
 PEERS = (_ROOT / ".peers").resolve()
 
 
-def peer_python(peer: str) -> Path:
+def peer_python(peer: str, *extras: str) -> Path:
     """The interpreter of a peer that scripts/peers knows, which is installed if need be."""
-    if subprocess.run([_ROOT / "scripts" / "peers", peer]).returncode != 0:
+    if subprocess.run([_ROOT / "scripts" / "peers", peer, *extras]).returncode != 0:
         raise BenchmarkError(f"{peer} could not be installed")
     return PEERS / peer / "bin" / "python"
 
