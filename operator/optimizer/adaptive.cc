@@ -26,6 +26,48 @@ const UpdateForm kAdam(
 
 PLAIT_UPDATE_OP(adam_update, AdamParams, kAdam);
 PLAIT_UPDATE_OP(_lazy_adam_update, AdamParams, kAdam.Lazy());
+PLAIT_UPDATE_OP(_mp_adam_update, AdamParams, kAdam.Mixed());
+PLAIT_UPDATE_OP(_lazy_mp_adam_update, AdamParams, kAdam.Mixed().Lazy());
+
+struct AdamaxParams : UpdateParams<AdamaxParams> {
+  PLAIT_PARAMS(AdamaxParams) {
+    DMLC_DECLARE_FIELD(lr).describe("The learning rate, with any correction for bias applied.");
+    DMLC_DECLARE_FIELD(beta1).set_default(0.9).describe("How much of mean is kept.");
+    DMLC_DECLARE_FIELD(beta2).set_default(0.999).describe("How much of peak is kept.");
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+  }
+};
+
+const UpdateForm kAdamax(
+    StepRule::kAdamax,
+    "A step of AdaMax. With g = clip(grad + wd * weight), it moves mean towards g, sets peak to "
+    "max(beta2 * peak, |g|), and gives weight - lr * mean / peak, or weight where peak is 0.",
+    {kMean, {"peak", "The fading maximum of |g|."}});
+
+PLAIT_UPDATE_OP(_adamax_update, AdamaxParams, kAdamax);
+PLAIT_UPDATE_OP(_mp_adamax_update, AdamaxParams, kAdamax.Mixed());
+
+struct NadamParams : UpdateParams<NadamParams> {
+  PLAIT_PARAMS(NadamParams) {
+    DeclareRate(manager);
+    DeclareMoments(manager);
+    DeclareStepNumber(manager);
+    DMLC_DECLARE_FIELD(grad_share).describe("How much g counts in the step.");
+    DMLC_DECLARE_FIELD(mean_share).describe("How much mean counts.");
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+  }
+};
+
+const UpdateForm kNadam(
+    StepRule::kNadam,
+    "A step of Nadam. It moves mean and var as Adam does, and gives weight - lr * (grad_share * g "
+    "+ mean_share * mean) / (sqrt(var / (1 - beta2^t)) + epsilon).",
+    {kMean, kVar});
+
+PLAIT_UPDATE_OP(_nadam_update, NadamParams, kNadam);
+PLAIT_UPDATE_OP(_mp_nadam_update, NadamParams, kNadam.Mixed());
 
 struct AdamWParams : UpdateParams<AdamWParams> {
   PLAIT_PARAMS(AdamWParams) {
@@ -78,6 +120,27 @@ const UpdateForm kAdaGrad(StepRule::kAdaGrad,
 
 PLAIT_UPDATE_OP(_sparse_adagrad_update, AdaGradParams, kAdaGrad);
 PLAIT_UPDATE_OP(_lazy_adagrad_update, AdaGradParams, kAdaGrad.Lazy());
+PLAIT_UPDATE_OP(_mp_sparse_adagrad_update, AdaGradParams, kAdaGrad.Mixed());
+PLAIT_UPDATE_OP(_lazy_mp_adagrad_update, AdaGradParams, kAdaGrad.Mixed().Lazy());
+
+struct AdaDeltaParams : UpdateParams<AdaDeltaParams> {
+  PLAIT_PARAMS(AdaDeltaParams) {
+    DMLC_DECLARE_FIELD(rho).set_default(0.9).describe("How much of a running mean is kept.");
+    DeclareEpsilon(manager, /*usual=*/1e-5);
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+  }
+};
+
+const UpdateForm kAdaDelta(
+    StepRule::kAdaDelta,
+    "A step of AdaDelta. With g = clip(grad), it moves var towards g * g, takes d = g * "
+    "sqrt((acc + epsilon) / (var + epsilon)), moves acc towards d * d, and gives weight - d - "
+    "wd * weight.",
+    {kVar, {"acc", "The running mean of d * d."}});
+
+PLAIT_UPDATE_OP(_adadelta_update, AdaDeltaParams, kAdaDelta);
+PLAIT_UPDATE_OP(_mp_adadelta_update, AdaDeltaParams, kAdaDelta.Mixed());
 
 template <bool kIsCentred>
 struct RmsPropParams : UpdateParams<RmsPropParams<kIsCentred>> {
@@ -110,7 +173,9 @@ const UpdateForm kCentredRmsProp(
      {"delta", "The last step."}});
 
 PLAIT_UPDATE_OP(rmsprop_update, RmsPropParams<false>, kRmsProp);
+PLAIT_UPDATE_OP(_mp_rmsprop_update, RmsPropParams<false>, kRmsProp.Mixed());
 PLAIT_UPDATE_OP(rmspropalex_update, RmsPropParams<true>, kCentredRmsProp);
+PLAIT_UPDATE_OP(_mp_rmspropalex_update, RmsPropParams<true>, kCentredRmsProp.Mixed());
 
 struct FtrlParams : UpdateParams<FtrlParams> {
   PLAIT_PARAMS(FtrlParams) {
@@ -131,6 +196,8 @@ const UpdateForm kFtrl(
 
 PLAIT_UPDATE_OP(ftrl_update, FtrlParams, kFtrl);
 PLAIT_UPDATE_OP(_lazy_ftrl_update, FtrlParams, kFtrl.Lazy());
+PLAIT_UPDATE_OP(_mp_ftrl_update, FtrlParams, kFtrl.Mixed());
+PLAIT_UPDATE_OP(_lazy_mp_ftrl_update, FtrlParams, kFtrl.Mixed().Lazy());
 
 struct FtmlParams : UpdateParams<FtmlParams> {
   PLAIT_PARAMS(FtmlParams) {
@@ -153,6 +220,7 @@ const UpdateForm kFtml(
      {"z", "The running mean of the corrected gradients."}});
 
 PLAIT_UPDATE_OP(ftml_update, FtmlParams, kFtml);
+PLAIT_UPDATE_OP(_mp_ftml_update, FtmlParams, kFtml.Mixed());
 
 }  // namespace
 }  // namespace plait::op

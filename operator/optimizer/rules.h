@@ -80,7 +80,27 @@ struct Rates {
   const T *stored_lr, *stored_wd, *stored_rescale;
 };
 
+/// Those of LARS, which scales the rate so that a move is the share `eta` of the weight's length.
 template <typename T>
+struct LayerRates : Rates<T> {
+  explicit LayerRates(const Step& step)
+      : Rates<T>(step),
+        eta(step.fields.eta.As<T>()),
+        epsilon(step.fields.epsilon.As<T>()),
+        weight_norm(static_cast<const T*>(step.weight_norm)),
+        grad_norm(static_cast<const T*>(step.direction_norm)) {}
+
+  PLAIT_HOST_DEVICE void Fetch() {
+    const T w = *weight_norm;
+    const T g = *grad_norm * Abs(this->rescale);
+    if (w > 0 && g > 0) this->lr *= eta * w / (g + this->wd * w + epsilon);
+  }
+
+  T eta, epsilon;
+  const T *weight_norm, *grad_norm;
+};
+
+template <typename T, typename R = Rates<T>>
 struct Sgd {
   static constexpr int kStates = 0;
   explicit Sgd(const Step& step) : r(step) {}
@@ -90,10 +110,10 @@ struct Sgd {
     return weight - r.ClippedThenDecayed(grad, weight) * r.lr;
   }
 
-  Rates<T> r;
+  R r;
 };
 
-template <typename T, bool kLooksAhead>
+template <typename T, bool kLooksAhead, typename R = Rates<T>>
 struct Momentum {
   static constexpr int kStates = 1;
   explicit Momentum(const Step& step) : r(step), momentum(step.fields.momentum.As<T>()) {}
@@ -106,8 +126,42 @@ struct Momentum {
     return weight + (kLooksAhead ? mom * momentum - descent : mom);
   }
 
-  Rates<T> r;
+  R r;
   T momentum;
+};
+
+/// The velocity takes its decay from the new weight, as it does when MXNet updates in place.
+template <typename T>
+struct LateNesterov : Momentum<T, true> {
+  using Momentum<T, true>::Momentum;
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    const V after = Momentum<T, true>::operator()(weight, grad, state);
+    state[0] = state[0] - (after - weight) * (this->r.wd * this->r.lr);
+    return after;
+  }
+};
+
+/// Corrects the gradient for how far the weight has moved since the last step began.
+template <typename T, bool kHasMomentum>
+struct Delayed {
+  static constexpr int kStates = kHasMomentum ? 2 : 1;
+  explicit Delayed(const Step& step)
+      : r(step), momentum(step.fields.momentum.As<T>()), lambda(step.fields.lamda.As<T>()) {}
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    V& previous = state[kStates - 1];
+    const V g = r.Clipped(grad);
+    V move = (g + weight * r.wd + g * g * (weight - previous) * lambda) * -r.lr;
+    if constexpr (kHasMomentum) move = state[0] = state[0] * momentum + move;
+    previous = weight;
+    return weight + move;
+  }
+
+  Rates<T> r;
+  T momentum, lambda;
 };
 
 template <typename T>
@@ -154,6 +208,25 @@ struct AdaGrad {
   }
 
   Rates<T> r;
+  T epsilon;
+};
+
+template <typename T>
+struct AdaDelta {
+  static constexpr int kStates = 2;
+  explicit AdaDelta(const Step& step)
+      : r(step), average(step.fields.rho), epsilon(step.fields.epsilon.As<T>()) {}
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    const V g = r.Clipped(grad);
+    const V delta = g * Sqrt((state[1] + epsilon) / (average(state[0], g * g) + epsilon));
+    average(state[1], delta * delta);
+    return weight - (delta + weight * r.wd);
+  }
+
+  Rates<T> r;
+  Average<T> average;
   T epsilon;
 };
 
@@ -283,6 +356,48 @@ struct AdamW {
   T eta;
 };
 
+template <typename T>
+struct Adamax {
+  static constexpr int kStates = 2;
+  explicit Adamax(const Step& step)
+      : r(step), average(step.fields.beta1), fade(step.fields.beta2.As<T>()) {}
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    V& peak = state[1];
+    const V g = r.DecayedThenClipped(grad, weight);
+    const V mean = average(state[0], g);
+    peak = Max(peak * fade, Abs(g));
+    return weight - Select(peak <= T(0), V(0), mean * r.lr / peak);
+  }
+
+  Rates<T> r;
+  Average<T> average;
+  T fade;
+};
+
+template <typename T>
+struct Nadam {
+  static constexpr int kStates = 2;
+  explicit Nadam(const Step& step)
+      : r(step),
+        m(step.fields),
+        grad_share(step.fields.grad_share.As<T>()),
+        mean_share(step.fields.mean_share.As<T>()),
+        second_scale(1 / m.second.Filled(step.fields.t)) {}
+
+  template <typename V>
+  PLAIT_INLINE_ON_BOTH V operator()(V weight, V grad, V* state) const {
+    const V g = r.DecayedThenClipped(grad, weight);
+    const V ahead = g * grad_share + m.first(state[0], g) * mean_share;
+    return weight - ahead * r.lr / (Sqrt(m.second(state[1], g * g) * second_scale) + m.epsilon);
+  }
+
+  Rates<T> r;
+  Moments<T> m;
+  T grad_share, mean_share, second_scale;
+};
+
 /// Gives the direction that `LambMove` then takes as its gradient.
 template <typename T>
 struct LambDirection {
@@ -347,12 +462,24 @@ void WithRule(const Step& step, Body body) {
       return body(Momentum<T, false>(step));
     case StepRule::kNesterov:
       return body(Momentum<T, true>(step));
+    case StepRule::kLateNesterov:
+      return body(LateNesterov<T>(step));
+    case StepRule::kLars:
+      return body(Sgd<T, LayerRates<T>>(step));
+    case StepRule::kLarsMomentum:
+      return body(Momentum<T, false, LayerRates<T>>(step));
+    case StepRule::kDelayed:
+      return body(Delayed<T, false>(step));
+    case StepRule::kDelayedMomentum:
+      return body(Delayed<T, true>(step));
     case StepRule::kSignSgd:
       return body(SignSgd<T>(step));
     case StepRule::kSignum:
       return body(Signum<T>(step));
     case StepRule::kAdaGrad:
       return body(AdaGrad<T>(step));
+    case StepRule::kAdaDelta:
+      return body(AdaDelta<T>(step));
     case StepRule::kRmsProp:
       return body(RmsProp<T, false>(step));
     case StepRule::kCentredRmsProp:
@@ -365,6 +492,10 @@ void WithRule(const Step& step, Body body) {
       return body(Adam<T>(step));
     case StepRule::kAdamW:
       return body(AdamW<T>(step));
+    case StepRule::kAdamax:
+      return body(Adamax<T>(step));
+    case StepRule::kNadam:
+      return body(Nadam<T>(step));
     case StepRule::kLambDirection:
       return body(LambDirection<T>(step));
     case StepRule::kLambMove:

@@ -1,4 +1,4 @@
-// Gradient descent: plain, with momentum, and by signs.
+// Gradient descent: plain, with momentum, corrected for delay, and by signs.
 
 #include "operator/optimizer/update_form.h"
 
@@ -87,6 +87,39 @@ const UpdateForm kNesterov(
 PLAIT_UPDATE_OP(nag_mom_update, NesterovParams, kNesterov);
 PLAIT_UPDATE_OP(mp_nag_mom_update, NesterovParams, kNesterov.Mixed());
 
+const UpdateForm kLateNesterov(
+    StepRule::kLateNesterov,
+    "The step of nag_mom_update, except that the decay in the new mom is that of the new weight.",
+    {{"mom", "The velocity."}});
+
+PLAIT_UPDATE_OP(_late_nag_mom_update, NesterovParams, kLateNesterov);
+PLAIT_UPDATE_OP(_mp_late_nag_mom_update, NesterovParams, kLateNesterov.Mixed());
+
+struct DelayedParams : UpdateParams<DelayedParams> {
+  PLAIT_PARAMS(DelayedParams) {
+    DeclareRate(manager);
+    DeclareMomentum(manager);
+    DMLC_DECLARE_FIELD(lamda).set_default(0.04).describe("The strength of the correction.");
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+  }
+};
+
+const Port kPrevious{"previous", "The weight before the last step."};
+const UpdateForm kDelayed(
+    StepRule::kDelayed,
+    "A step of DCASGD. With g = clip(grad), it gives weight - lr * (g + wd * weight + lamda * g * "
+    "g * (weight - previous)).",
+    {kPrevious});
+const UpdateForm kDelayedMomentum(StepRule::kDelayedMomentum,
+                                  "A step of DCASGD, to which momentum * mom is added.",
+                                  {{"mom", "The last step."}, kPrevious});
+
+PLAIT_UPDATE_OP(_dcasgd_update, DelayedParams, kDelayed);
+PLAIT_UPDATE_OP(_mp_dcasgd_update, DelayedParams, kDelayed.Mixed());
+PLAIT_UPDATE_OP(_dcasgd_mom_update, DelayedParams, kDelayedMomentum);
+PLAIT_UPDATE_OP(_mp_dcasgd_mom_update, DelayedParams, kDelayedMomentum.Mixed());
+
 struct SignSgdParams : UpdateParams<SignSgdParams> {
   PLAIT_PARAMS(SignSgdParams) {
     DeclareRate(manager);
@@ -100,6 +133,7 @@ const UpdateForm kSignSgd(StepRule::kSignSgd,
                           "weight). It ignores rescale_grad and clip_gradient.");
 
 PLAIT_UPDATE_OP(signsgd_update, SignSgdParams, kSignSgd);
+PLAIT_UPDATE_OP(_mp_signsgd_update, SignSgdParams, kSignSgd.Mixed());
 
 struct SignumParams : UpdateParams<SignumParams> {
   PLAIT_PARAMS(SignumParams) {
@@ -118,6 +152,7 @@ const UpdateForm kSignum(
     {{"mom", "The running mean of -g."}});
 
 PLAIT_UPDATE_OP(signum_update, SignumParams, kSignum);
+PLAIT_UPDATE_OP(_mp_signum_update, SignumParams, kSignum.Mixed());
 
 }  // namespace
 }  // namespace plait::op

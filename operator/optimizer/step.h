@@ -13,15 +13,23 @@ enum class StepRule {
   kSgd,
   kMomentum,
   kNesterov,
+  kLateNesterov,
+  kLars,
+  kLarsMomentum,
+  kDelayed,
+  kDelayedMomentum,
   kSignSgd,
   kSignum,
   kAdaGrad,
+  kAdaDelta,
   kRmsProp,
   kCentredRmsProp,
   kFtrl,
   kFtml,
   kAdam,
   kAdamW,
+  kAdamax,
+  kNadam,
   kLambDirection,
   kLambMove,
 };
@@ -29,10 +37,11 @@ enum class StepRule {
 /// The numbers of all the rules, under their attributes' names. Each rule reads a few.
 struct StepFields {
   Scalar lr, wd, rescale_grad, clip_gradient;
-  Scalar momentum, wd_lh;
-  Scalar gamma1, gamma2, clip_weights;
+  Scalar momentum, wd_lh, lamda;
+  Scalar gamma1, gamma2, clip_weights, rho;
   Scalar lamda1, beta;
   Scalar beta1, beta2, epsilon, eta;
+  Scalar grad_share, mean_share;
   Scalar lower_bound, upper_bound;
   int64_t t = 1;
   bool bias_correction = true;
@@ -64,7 +73,7 @@ struct Step {
   const void* lr = nullptr;
   const void* wd = nullptr;
   const void* rescale_grad = nullptr;
-  /// For `kLambMove`: the norms of the weight and of the direction, which stands in `grad`.
+  /// For LARS and `kLambMove`: the norms of the weight and of the direction, which is in `grad`.
   const void* weight_norm = nullptr;
   const void* direction_norm = nullptr;
 };

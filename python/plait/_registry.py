@@ -15,16 +15,16 @@ class Registry(Generic[_Base]):
     def __init__(self, kind: str, base: type[_Base]) -> None:
         self._kind = kind
         self._base = base
-        self._classes: dict[str, type[_Base]] = {}
+        self.classes: dict[str, type[_Base]] = {}
 
     def add(self, klass: Class, name: str | None = None) -> Class:
         """Files `klass` under `name`, or else under its own name, and returns it."""
         if self._base not in getattr(klass, "__mro__", ()):
             raise TypeError(f"expected a subclass of {self._base.__name__}, got {klass!r}")
         key = (name or klass.__name__).lower()
-        if self._classes.get(key, klass) is not klass:
+        if self.classes.get(key, klass) is not klass:
             warnings.warn(f"{klass!r} replaces the {self._kind} named {key!r}", stacklevel=3)
-        self._classes[key] = klass
+        self.classes[key] = klass
         return klass
 
     def add_with_aliases(self, *aliases: str) -> Callable[[Class], Class]:
@@ -66,7 +66,7 @@ class Registry(Generic[_Base]):
             raise ValueError(f"the {self._kind} {spec!r} is not valid JSON: {error}") from None
 
     def _find(self, name: str) -> type[_Base]:
-        if name.lower() not in self._classes:
-            known = ", ".join(sorted(self._classes))
+        if name.lower() not in self.classes:
+            known = ", ".join(sorted(self.classes))
             raise ValueError(f"unknown {self._kind} {name!r}; the known ones are {known}")
-        return self._classes[name.lower()]
+        return self.classes[name.lower()]

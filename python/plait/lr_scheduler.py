@@ -21,6 +21,9 @@ class LRScheduler:
     `warmup_mode` is "linear", and stays at `warmup_begin_lr` if it is "constant".
     """
 
+    #: The attributes that change as training goes on.
+    _progress: tuple[str, ...] = ("base_lr",)
+
     def __init__(
         self,
         base_lr: float = 0.01,
@@ -59,6 +62,7 @@ class _Staircase(LRScheduler):
 
     factor: float
     _drops_taken = 0
+    _progress = ("base_lr", "_drops_taken")
 
     def __call__(self, num_update: int) -> float:
         if num_update < self.warmup_steps:
@@ -142,12 +146,13 @@ class _Curve(LRScheduler):
             raise ValueError(f"max_update, {max_update}, must exceed warmup_steps, {warmup_steps}")
         self.base_lr_orig = base_lr
         self.max_update = max_update
+        self.max_steps = max_update - warmup_steps
         self.final_lr = final_lr
 
     def __call__(self, num_update: int) -> float:
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
-        progress = (num_update - self.warmup_steps) / (self.max_update - self.warmup_steps)
+        progress = (num_update - self.warmup_steps) / self.max_steps
         height = self._height(min(progress, 1))
         self.base_lr = self.final_lr + (self.base_lr_orig - self.final_lr) * height
         return self.base_lr

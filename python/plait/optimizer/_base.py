@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from .._registry import Class, Registry
+from .._warnings import warn
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from ..symbol import Symbol
@@ -33,9 +33,16 @@ class Optimizer:
         lr_scheduler: Gives the learning rate for each update.
         sym: The network, whose variables may have `lr_mult` and `wd_mult` attributes.
         begin_num_update: The number of updates already made, when training resumes.
-        multi_precision: Updates float16 weights through a float32 copy.
+        multi_precision: Updates 16-bit weights through a float32 copy.
         param_dict: Objects whose `lr_mult` and `wd_mult` override all others, by index.
     """
+
+    #: The classes that `create` knows, by their names in lower case.
+    opt_registry: ClassVar[dict[str, type[Optimizer]]]
+    #: The attributes, other than the counts of updates, that change as training goes on.
+    _progress: ClassVar[tuple[str, ...]] = ()
+    #: The endings of the names that get weight decay by default.
+    _decayed: ClassVar[tuple[str, ...]] = ("_weight", "_gamma")
 
     def __init__(
         self,
@@ -95,7 +102,7 @@ class Optimizer:
     def set_wd_mult(self, args_wd_mult: Mapping[Index, float]) -> None:
         """Sets weight-decay multipliers by name or index, over those of the variables."""
         exempt: dict[Index, float] = {
-            name: 0.0 for name in self.idx2name.values() if not name.endswith(("_weight", "_gamma"))
+            name: 0.0 for name in self.idx2name.values() if not name.endswith(self._decayed)
         }
         self.wd_mult = {**exempt, **self._declared("__wd_mult__"), **args_wd_mult}
 
@@ -125,10 +132,11 @@ class Optimizer:
         else:
             self.update(index, weight, grad, state)
 
-    def _update_count(self, index: Index) -> None:
-        count = self._index_update_count.get(index, self.begin_num_update) + 1
-        self._index_update_count[index] = count
-        self.num_update = max(self.num_update, count)
+    def _update_count(self, index: Index | list[Index] | tuple[Index, ...]) -> None:
+        for each in index if isinstance(index, (list, tuple)) else [index]:
+            count = self._index_update_count.get(each, self.begin_num_update) + 1
+            self._index_update_count[each] = count
+            self.num_update = max(self.num_update, count)
 
     def _get_lr(self, index: Index) -> float:
         if index in self.param_dict:
@@ -140,19 +148,11 @@ class Optimizer:
             return self.wd * float(self.param_dict[index].wd_mult)
         return self.wd * self._multiplier(self.wd_mult, index)
 
-    def _begin_step(self, index: Index, is_lazy: bool = True) -> dict[str, Any]:
-        """Counts an update, and returns the attributes that every update operator takes."""
-        self._update_count(index)
-        attrs = {
-            "lr": self._get_lr(index),
-            "wd": self._get_wd(index),
-            "rescale_grad": self.rescale_grad,
-        }
-        if self.clip_gradient:
-            attrs["clip_gradient"] = self.clip_gradient
-        if not is_lazy:
-            attrs["lazy_update"] = False
-        return attrs
+    def _get_lrs(self, indices: Sequence[Index]) -> list[float]:
+        return [self._get_lr(index) for index in indices]
+
+    def _get_wds(self, indices: Sequence[Index]) -> list[float]:
+        return [self._get_wd(index) for index in indices]
 
     def _multiplier(self, multipliers: Mapping[Index, float], index: Index) -> float:
         key = index if index in multipliers else self.idx2name.get(index, index)
@@ -164,20 +164,20 @@ class Optimizer:
         return {name: float(attrs[key]) for name, attrs in variables if key in attrs}
 
     def _needs_float32_copy(self, weight: NDArray) -> bool:
-        return self.multi_precision and weight.dtype == np.float16
+        return self.multi_precision and weight._dtype in ("float16", "bfloat16")
 
 
 _registry = Registry("optimizer", Optimizer)
+Optimizer.opt_registry = _registry.classes
 register = Optimizer.register
 create = Optimizer.create_optimizer
 
 
 def _set_base_lr(scheduler: LRScheduler, learning_rate: float) -> None:
     if scheduler.base_lr != learning_rate:
-        warnings.warn(
+        warn(
             f"the optimizer's learning_rate is {learning_rate} but its scheduler's base_lr is"
-            f" {scheduler.base_lr}; pass the same value to both",
-            stacklevel=4,
+            f" {scheduler.base_lr}; pass the same value to both".encode()
         )
     scheduler.base_lr = learning_rate
 

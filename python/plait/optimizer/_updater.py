@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..ndarray import NDArray
 from ._base import Index, Optimizer
 
 
@@ -13,8 +12,14 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
 
-    def __call__(self, index: Index, grad: NDArray, weight: NDArray) -> None:
-        """Updates `weight`, the parameter known as `index`, in place."""
+    def __call__(
+        self, index: Index | list[Index] | tuple[Index, ...], grad: Any, weight: Any
+    ) -> None:
+        """Updates `weight`, the parameter known as `index`, in place. All three may be lists."""
+        if isinstance(index, (list, tuple)):
+            for parameter in zip(index, grad, weight, strict=True):
+                self(*parameter)
+            return
         if index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         self.optimizer.update_multi_precision(index, weight, grad, self.states[index])

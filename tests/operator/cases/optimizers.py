@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 
 from support.operator_cases import Case, Uniform, Whole, Wide
@@ -32,6 +34,35 @@ def nag_mom(weight, grad, mom, *, momentum=0, **rates):
     return [sgd(weight, grad, **rates)[0] + momentum * mom, mom]
 
 
+def late_nag_mom(weight, grad, mom, **rates):
+    after, _ = nag_mom(weight, grad, mom, **rates)
+    return [after, sgd_mom(after, grad, mom, **rates)[1]]
+
+
+def lars_rate(weight, grad, *, lr, eta, epsilon=0, wd=0, rescale_grad=1, **_):
+    w, g = np.linalg.norm(weight), np.linalg.norm(grad * rescale_grad)
+    return lr * eta * w / (g + wd * w + epsilon) if w and g else lr
+
+
+def lars_mom(weight, grad, mom, *, eta, epsilon=0, whole=None, **more):
+    rate = lars_rate(weight if whole is None else whole, grad, eta=eta, epsilon=epsilon, **more)
+    return sgd_mom(weight, grad, mom, **more | {"lr": rate})
+
+
+def lars(weight, grad, **more):
+    return lars_mom(weight, grad, 0, **more)[:1]
+
+
+def dcasgd_mom(weight, grad, mom, previous, *, lr, momentum=0, lamda=0.04, wd=0, **more):
+    g = scaled(grad, **more)
+    mom = momentum * mom - lr * (g + wd * weight + lamda * g * g * (weight - previous))
+    return [weight + mom, mom, weight]
+
+
+def dcasgd(weight, grad, previous, **more):
+    return dcasgd_mom(weight, grad, 0, previous, **more)[::2]
+
+
 def signsgd(weight, grad, *, lr, wd=0, **_):
     return [(1 - lr * wd) * weight - lr * np.sign(grad)]
 
@@ -45,6 +76,13 @@ def adagrad(weight, grad, history, *, lr, epsilon=1e-7, wd=0, **more):
     g = scaled(grad, **more)
     history = history + g * g
     return [weight - lr * (g / np.sqrt(history + epsilon) + wd * weight), history]
+
+
+def adadelta(weight, grad, var, acc, *, rho=0.9, epsilon=1e-5, wd=0, **more):
+    g = scaled(grad, **more)
+    var = moved(var, g * g, rho)
+    delta = np.sqrt(acc + epsilon) / np.sqrt(var + epsilon) * g
+    return [(1 - wd) * weight - delta, var, moved(acc, delta * delta, rho)]
 
 
 def rmsprop(weight, grad, n, *, lr, gamma1=0.95, epsilon=1e-8, wd=0, clip_weights=-1, **more):
@@ -111,6 +149,21 @@ def adam(weight, grad, mean, var, *, lr, beta1=0.9, beta2=0.999, epsilon=1e-8, w
     return [weight - lr * mean / (np.sqrt(var) + epsilon), mean, var]
 
 
+def adamax(weight, grad, mean, peak, *, lr, beta1=0.9, beta2=0.999, wd=0, **more):
+    g = scaled(grad, wd * weight, **more)
+    mean, peak = moved(mean, g, beta1), np.maximum(beta2 * peak, np.abs(g))
+    return [weight - lr * mean / peak, mean, peak]
+
+
+def nadam(
+    weight, grad, mean, var, *, lr, t, grad_share, mean_share, beta1, beta2, epsilon, wd, **more
+):
+    g = scaled(grad, wd * weight, **more)
+    mean, var = moved(mean, g, beta1), moved(var, g * g, beta2)
+    ahead = grad_share * g + mean_share * mean
+    return [weight - lr * ahead / (np.sqrt(var / (1 - beta2**t)) + epsilon), mean, var]
+
+
 def adamw(weight, grad, mean, var, *, eta, wd=0, **more):
     after, mean, var = adam(weight, grad, mean, var, **more)
     return [weight - eta * (weight - after + wd * weight), mean, var]
@@ -154,14 +207,22 @@ STATES = {
     sgd: [],
     sgd_mom: [ANY],
     nag_mom: [ANY],
+    late_nag_mom: [ANY],
+    lars: [],
+    lars_mom: [ANY],
+    dcasgd: [ANY],
+    dcasgd_mom: [ANY, ANY],
     signsgd: [],
     signum: [ANY],
     adagrad: [POSITIVE],
+    adadelta: [POSITIVE, POSITIVE],
     rmsprop: [POSITIVE],
     rmspropalex: [(1, 2), (-0.5, 0.5), ANY],
     ftrl: [ANY, POSITIVE],
     ftml: [POSITIVE, POSITIVE, ANY],
     adam: [ANY, POSITIVE],
+    adamax: [ANY, POSITIVE],
+    nadam: [ANY, POSITIVE],
     adamw: [ANY, POSITIVE],
     lamb_direction: [ANY, POSITIVE],
     lamb: [ANY, POSITIVE],
@@ -230,14 +291,22 @@ class Rows(Whole):
         return rng.permutation(self.high)[: self.shape[0]]
 
 
-def lazy(op, rule, shape, count):
+def own_form(rule, name=None, is_mixed=False, **attrs):
+    """A form that MXNet lacks."""
+    case = update(f"_{'mp_' * is_mixed}{name or rule.__name__}_update", rule, SMALL, **attrs)
+    return dataclasses.replace(case, unlike_mxnet="Plait's own")
+
+
+def lazy(op, rule, shape, count, **attrs):
     """The update `op`, for a gradient of `count` rows."""
-    whole = update(op, rule, [shape], **RATES)
-    weight, _, *states = whole.inputs
+    attrs |= RATES
+    weight, _, *states = update(op, rule, [shape], **attrs).inputs
 
     def run(weight, grad, *rest):
         *states, rows = rest
         rows = rows.astype(int)
+        norm_of = {"whole": states[-1] if "mp_" in op else weight} if "lars" in op else {}
+        whole = update(op, rule, [shape], **attrs, **norm_of)
         parts = [weight[rows], grad, *(state[rows] for state in states)]
         after = [x.copy() for x in (weight, grad, *states)]
         for i, new in {0: whole.reference(*parts)[0], **whole.states(*parts)}.items():
@@ -248,10 +317,10 @@ def lazy(op, rule, shape, count):
         f"_lazy_{op}",
         [weight, (count, *shape[1:]), *states, Rows((count,), 0, shape[0])],
         lambda *arrays: run(*arrays)[0],
-        whole.attrs,
+        attrs,
         states=lambda *arrays: dict(enumerate(run(*arrays)[2:], start=2)),
         differentiable=False,
-        empty=[1, len(whole.inputs)],
+        empty=[1, len(states) + 2],
         unlike_mxnet="Plait's own",
     )
 
@@ -275,7 +344,7 @@ def lamb_phase2(shape, is_mixed=False, **attrs):
     )
 
 
-def lars(count, **attrs):
+def multi_lars(count, **attrs):
     def reference(lrs, weight_squares, grad_squares, wds):
         w, g = np.sqrt(weight_squares), np.sqrt(grad_squares) * attrs.get("rescale_grad", 1)
         return lrs * attrs["eta"] * w / (g + wds * w + attrs["eps"])
@@ -335,6 +404,7 @@ def updates(draw_shape, draw_count, draw):
 
 
 RATES = {"lr": 0.3, "wd": 0.1, "rescale_grad": 0.5, "clip_gradient": 0.4}
+TRUST = {"eta": 0.7, "epsilon": 0.1}
 SMALL, THREADED = [(3, 7)], [(5, 8191)]
 #: The range of each attribute's values, if that is not 0.1 to 0.9.
 RANGES = {"beta1": (0.5, 0.9), "gamma1": (0.8, 0.95), "upper_bound": (1, 2), "clip_weights": (1, 2)}
@@ -353,7 +423,33 @@ def drawer(rng, skips_bounds):
     return draw
 
 
+def own_forms():
+    moments = {"beta1": 0.8, "beta2": 0.7}
+    for rule, attrs in [
+        (late_nag_mom, RATES | {"momentum": 0.9}),
+        (lars, RATES | TRUST),
+        (lars_mom, RATES | TRUST | {"momentum": 0.9}),
+        (dcasgd, RATES),
+        (dcasgd_mom, RATES | {"momentum": 0.9, "lamda": 2}),
+        (adadelta, {"rho": 0.8, "epsilon": 0.1, "wd": 0.1, "clip_gradient": 1}),
+        (adamax, RATES | moments),
+        (nadam, RATES | moments | {"epsilon": 0.1, "t": 3, "grad_share": 0.3, "mean_share": 1.5}),
+    ]:
+        yield from (own_form(rule, is_mixed=is_mixed, **attrs) for is_mixed in (False, True))
+    for rule in [signsgd, signum, rmsprop, rmspropalex, ftrl, adam]:
+        yield own_form(rule, is_mixed=True, **RATES)
+    yield own_form(adagrad, "sparse_adagrad", is_mixed=True, **RATES)
+    yield own_form(ftml, is_mixed=True, lr=0.1, t=300)
+    for rule in [adam, adagrad, ftrl]:
+        yield lazy(f"mp_{rule.__name__}_update", rule, (7, 5), 3)
+    for op, rule in [
+        (f"{mp}{x.__name__}_update", x) for mp in ("", "mp_") for x in (lars, lars_mom)
+    ]:
+        yield lazy(op, rule, (7, 5), 3, **TRUST)
+
+
 CASES = [
+    *own_forms(),
     lazy("sgd_update", sgd, (30,), 12),
     lazy("mp_sgd_update", sgd, (6, 4), 3),
     lazy("sgd_mom_update", sgd_mom, (9, 2, 4), 4),
@@ -382,7 +478,7 @@ CASES = [
         wds=(0, 0.1),
         step_count=(300, 400),
     ),
-    lars(5, eta=0.5, eps=0.01),
+    multi_lars(5, eta=0.5, eps=0.01),
     summary("multi_sum_sq", [(3, 7), (1,), *THREADED]),
     summary("all_finite", SMALL),
     # No row can call `reset_arrays`, which has no output: see test_optimizers.py.
@@ -399,7 +495,7 @@ def vary(rng):
 
     draw = drawer(rng, skips_bounds=True)
     yield from updates(shape, count, draw)
-    yield lars(count(), **{name: draw(name) for name in ["eta", "eps", "rescale_grad"]})
+    yield multi_lars(count(), **{name: draw(name) for name in ["eta", "eps", "rescale_grad"]})
     yield summary("all_finite", [shape()])
     for op in ["multi_sum_sq", "multi_all_finite"]:
         yield summary(op, [shape() for _ in range(count())])

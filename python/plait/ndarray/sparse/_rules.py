@@ -289,8 +289,9 @@ def _table_of(x: NDArray) -> NDArray:
 
 
 @_rule_of(
-    """_sparse_adagrad_update adam_update ftrl_update mp_sgd_mom_update mp_sgd_update sgd_mom_update
-    sgd_update"""
+    """_lars_mom_update _lars_update _mp_adam_update _mp_ftrl_update _mp_lars_mom_update
+    _mp_lars_update _mp_sparse_adagrad_update _sparse_adagrad_update adam_update ftrl_update
+    mp_sgd_mom_update mp_sgd_update sgd_mom_update sgd_update"""
 )
 def _update(call: Call) -> Any:
     is_lazy = flag(call.attrs, "lazy_update", default=True)
@@ -301,7 +302,7 @@ def _update(call: Call) -> Any:
             result = weight if weight is call.out else weight.copy()
             table, *others = map(_table_of, (result, *states))
             data, ids, _ = grad._parts
-            name = f"_lazy_{call.name.removeprefix('_sparse_')}"
+            name = "_lazy_" + call.name.lstrip("_").replace("sparse_", "")
             run(name, table, data, *others, ids, out=table, **call.attrs)
             return result
     return None

@@ -1,4 +1,5 @@
-// LAMB finds Adam's direction, and then moves along it by a share of the weight's own length.
+// Updates that move a weight by a share of its own length: LAMB along Adam's direction, and LARS
+// along the gradient.
 
 #include <algorithm>
 
@@ -180,6 +181,48 @@ const UpdateForm kWhole =
 
 [[maybe_unused]] const auto kMany = DeclareWhole("_multi_lamb_update", kWhole);
 [[maybe_unused]] const auto kManyMixed = DeclareWhole("_multi_mp_lamb_update", kWhole.Mixed());
+
+struct LarsStepParams : UpdateParams<LarsStepParams> {
+  PLAIT_PARAMS(LarsStepParams) {
+    DeclareRate(manager);
+    DeclareMomentum(manager);
+    DMLC_DECLARE_FIELD(eta).describe("The share of its length that a weight is trusted to move.");
+    DeclareEpsilon(manager, /*usual=*/0);
+    DeclareDecay(manager);
+    DeclareRescaleAndClip(manager);
+    DeclareLazy(manager);
+  }
+};
+
+bool DeclareLars(const char* name, const UpdateForm& form) {
+  const auto kernel = [form](const LarsStepParams& p, const KernelCall& k) {
+    Step step = form.StepOf(p, k, 0);
+    step.weight_norm = NormOf(k, Converted(k, *step.weight, step.dtype()));
+    step.direction_norm = NormOf(k, Converted(k, *step.grad, step.dtype()));
+    TakeStep(k, step);
+  };
+  form.Describe<LarsStepParams>(name).Portable(kernel, kTakesHalves);
+  return true;
+}
+
+const UpdateForm kLars(
+    StepRule::kLars,
+    "A step of gradient descent at the rate lr * eta * w / (g + wd * w + epsilon), where w and g "
+    "are the norms of the weight and of the rescaled gradient. If either is 0, the rate is lr.");
+const UpdateForm kLarsMomentum(StepRule::kLarsMomentum,
+                               "A step of gradient descent with momentum, at the rate of LARS.",
+                               {{"mom", "The last step."}});
+
+[[maybe_unused]] const bool kLarsForms[] = {
+    DeclareLars("_lars_update", kLars),
+    DeclareLars("_mp_lars_update", kLars.Mixed()),
+    DeclareLars("_lazy_lars_update", kLars.Lazy()),
+    DeclareLars("_lazy_mp_lars_update", kLars.Mixed().Lazy()),
+    DeclareLars("_lars_mom_update", kLarsMomentum),
+    DeclareLars("_mp_lars_mom_update", kLarsMomentum.Mixed()),
+    DeclareLars("_lazy_lars_mom_update", kLarsMomentum.Lazy()),
+    DeclareLars("_lazy_mp_lars_mom_update", kLarsMomentum.Mixed().Lazy()),
+};
 
 }  // namespace
 }  // namespace plait::op
