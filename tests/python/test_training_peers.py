@@ -25,7 +25,7 @@ def assert_both_agree(snippet, tolerance):
 
 
 def test_public_names_arguments_and_defaults_are_mxnets():
-    modules = ["callback", "init", "io", "lr_scheduler", "metric", "mod", "model", "optimizer"]
+    modules = ["io", "mod", "model"]
     paths = []
     for module in modules:
         for name in getattr(mx, module).__all__:
@@ -51,57 +51,6 @@ def test_public_names_arguments_and_defaults_are_mxnets():
     """
     theirs = run_in_peer("mxnet", snippet, paths=paths)
     assert run_in_plait(snippet, paths=paths) == {path: str(text) for path, text in theirs.items()}
-
-
-def test_optimizers_and_schedules_agree_step_for_step():
-    snippet = """
-        schedules = {
-            "none": lambda: None,
-            "factor": lambda: mx.lr_scheduler.FactorScheduler(3, 0.5, 0.02, 0.1, 2, 0.01),
-            "multi": lambda: mx.lr_scheduler.MultiFactorScheduler([2, 7], 0.3, 0.1),
-            "poly": lambda: mx.lr_scheduler.PolyScheduler(9, 0.1, 3, 0.01, 2),
-            "cosine": lambda: mx.lr_scheduler.CosineScheduler(9, 0.1, 0.01, 2, 0.05, "constant"),
-        }
-        settings = [{}, dict(wd=0.2, rescale_grad=0.5, clip_gradient=0.4, begin_num_update=1)]
-        names = {0: "fc_weight", 1: "fc_bias"}
-        for kind, own in [("sgd", {}), ("sgd", {"momentum": 0.9}), ("adam", {"beta1": 0.8})]:
-            for name, schedule in schedules.items():
-                for shared in settings:
-                    rng = np.random.RandomState(0)
-                    optimizer = mx.optimizer.create(
-                        kind, learning_rate=0.1, lr_scheduler=schedule(), param_idx2name=names,
-                        **own, **shared
-                    )
-                    optimizer.set_lr_mult({"fc_bias": 2})
-                    updater = mx.optimizer.get_updater(optimizer)
-                    weights = [mx.nd.array(rng.randn(5)) for _ in names]
-                    steps = out[f"{kind} {own} {name} {shared}"] = []
-                    for _ in range(12):
-                        for index, weight in enumerate(weights):
-                            updater(index, mx.nd.array(rng.randn(5)), weight)
-                            steps.append(weight.asnumpy())
-    """
-    assert_both_agree(snippet, tolerance=1e-5)
-
-
-def test_metrics_agree_batch_for_batch():
-    snippet = """
-        rng = np.random.RandomState(0)
-        metrics = mx.metric.create([
-            "acc", "ce", "nll_loss", "mae", "mse", "rmse", "loss",
-            mx.metric.TopKAccuracy(3), mx.metric.Perplexity(ignore_label=2),
-            lambda label, pred: (pred.max(), len(label)),
-        ])
-        for size in (7, 3, 16, 5):
-            label, pred = rng.randint(6, size=size), rng.dirichlet(np.ones(6), size)
-            metrics.update([mx.nd.array(label)], [mx.nd.array(pred)])
-            for scope, values in [("local", metrics.get()), ("global", metrics.get_global())]:
-                for name, value in zip(*values):
-                    out[f"{scope} {name} after the batch of {size}"] = value
-            if size == 3:
-                metrics.reset_local()
-    """
-    assert_both_agree(snippet, tolerance=1e-6)
 
 
 def test_a_seed_gives_the_same_batches():

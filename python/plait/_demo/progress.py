@@ -24,22 +24,22 @@ class Progress:
         self._epoch_start = self._last_drawn = time.perf_counter()
 
     def __call__(self, param: BatchEndParam) -> None:
-        now = time.perf_counter()
         done = param.nbatch + 1
         if done == self._batches:
-            self._show(param, now, end="\n")
-            self._epoch_start = now
+            self._show(param, end="\n")
+            self._epoch_start = self._last_drawn
         elif not self._on_terminal:
             if done % math.ceil(self._batches / _LOG_LINES_PER_EPOCH) == 0:
-                self._show(param, now, end="\n")
-        elif now - self._last_drawn >= _REDRAW_SECONDS:
-            self._show(param, now, end="")
+                self._show(param, end="\n")
+        elif time.perf_counter() - self._last_drawn >= _REDRAW_SECONDS:
+            self._show(param, end="")
 
-    def _show(self, param: BatchEndParam, now: float, end: str) -> None:
+    def _show(self, param: BatchEndParam, end: str) -> None:
         assert param.eval_metric is not None
         done = param.nbatch + 1
-        seconds = now - self._epoch_start
         metrics = [f"{name} {value:.3f}" for name, value in param.eval_metric.get_name_value()]
+        now = time.perf_counter()  # Reading the metric has waited for the batches.
+        seconds = now - self._epoch_start
         speed = f"{done * self._batch_size / seconds:,.0f} images/s"
         fields = [f"Epoch {param.epoch + 1}/{self._epochs}", self._position(done), *metrics]
         line = "  ".join([*fields, speed, f"{seconds:.0f} s"])

@@ -1,6 +1,6 @@
 """First values for parameters. Also known as `mx.init`."""
 
-from ._base import InitDesc, Initializer, create, register
+from ._base import InitDesc, Initializer, alias, create, register
 from ._by_name import Load, Mixed
 from ._constant import Bilinear, Constant, One, Zero
 from ._random import MSRAPrelu, Normal, Orthogonal, Uniform, Xavier
@@ -22,6 +22,7 @@ __all__ = [
     "Uniform",
     "Xavier",
     "Zero",
+    "alias",
     "create",
     "register",
 ]

@@ -129,6 +129,11 @@ def register(klass: Class) -> Class:
     return registry.add(klass)
 
 
+def alias(*aliases: str) -> Callable[[Class], Class]:
+    """Like `register`, under each of these names too."""
+    return registry.add_with_aliases(*aliases)
+
+
 def create(*args: Any, **kwargs: Any) -> Initializer:
     """Builds an initializer from its name and arguments, or from the JSON of `dumps`."""
     return registry.create(*args, **kwargs) if args else registry.create(kwargs)

@@ -1,9 +1,9 @@
-"""The base classes, which keep the running totals."""
+"""The base class, which keeps the running totals."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray as NumpyArray
@@ -90,28 +90,7 @@ class EvalMetric:
     def _value(self, total: float, count: int) -> float:
         return total / count if count else math.nan
 
-
-class PairMetric(EvalMetric):
-    """A metric that scores each output against its label, in NumPy."""
-
-    def __init__(self, name: str, output_names: Names, label_names: Names, **kwargs: Any) -> None:
-        super().__init__(name, output_names, label_names, has_global_stats=True, **kwargs)
-
-    def update(self, labels: Arrays, preds: Arrays) -> None:
-        for label, pred in zip(*check_label_shapes(labels, preds, wrap=True), strict=True):
-            self._add(*self._score(label.asnumpy(), pred.asnumpy()))
-
-    def _score(self, label: Values, pred: Values) -> tuple[float, int]:
-        """A sum of scores, and how many scores it holds."""
-        raise NotImplementedError
-
-    def _add(self, total: float, count: int) -> None:
-        self.sum_metric += total
-        self.num_inst += count
-        self.global_sum_metric += total
-        self.global_num_inst += count
-
-    def _mismatch(self, label: Values, pred: Values) -> ValueError:
+    def _mismatch(self, label: NDArray, pred: NDArray) -> ValueError:
         return ValueError(
             f"{self.name}: labels of shape {label.shape} do not fit"
             f" predictions of shape {pred.shape}"
@@ -124,6 +103,11 @@ registry = Registry("metric", EvalMetric)
 def register(klass: Class, name: str | None = None) -> Class:
     """A class decorator that lets `create` and `Module.fit` name a metric."""
     return registry.add(klass, name)
+
+
+def alias(*aliases: str) -> Callable[[Class], Class]:
+    """Like `register`, under each of these names too."""
+    return registry.add_with_aliases(*aliases)
 
 
 def check_label_shapes(
@@ -141,6 +125,11 @@ def check_label_shapes(
 
 def as_list(arrays: Arrays) -> Sequence[NDArray]:
     return [arrays] if isinstance(arrays, NDArray) else arrays
+
+
+def paired(labels: Arrays, preds: Arrays) -> list[tuple[NDArray, NDArray]]:
+    """Each label with its prediction."""
+    return list(zip(*check_label_shapes(as_list(labels), as_list(preds)), strict=True))
 
 
 def select(arrays: Mapping[str, NDArray], names: Names, role: str) -> Mapping[str, NDArray]:

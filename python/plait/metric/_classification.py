@@ -4,28 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from ._base import Names, PairMetric, Values, register, registry
+from .. import ndarray as nd
+from ..ndarray import NDArray
+from ._base import Names, register, registry
+from ._on_device import MeanMetric, as_floats, as_whole
 
 _SMALLEST_PROBABILITY = 1e-10
 
 
-class _ClassMetric(PairMetric):
-    def _rows(self, label: Values, pred: Values, axis: int = -1) -> tuple[Values, Values]:
-        """The labels as a vector of integers, and a row of class scores for each."""
-        if not -pred.ndim <= axis < pred.ndim or label.size * pred.shape[axis] != pred.size:
+class _ClassMetric(MeanMetric):
+    def _scores(self, label: NDArray, pred: NDArray, axis: int = -1) -> NDArray:
+        """`pred` as floats, if it has a score for each class of each label."""
+        shape = pred.shape
+        if not -len(shape) <= axis < len(shape) or label.size * shape[axis] != pred.size:
             raise self._mismatch(label, pred)
-        scores = np.moveaxis(pred, axis, -1).reshape(label.size, pred.shape[axis])
-        return label.ravel().astype(np.intp), scores
-
-    def _likelihoods(self, classes: Values, probabilities: Values) -> Values:
-        """The probability that each row gives to its class."""
-        try:
-            return probabilities[np.arange(len(classes)), classes].astype(np.float64)
-        except IndexError:
-            raise ValueError(
-                f"{self.name}: there are {probabilities.shape[1]} classes,"
-                f" but the labels run from {classes.min()} to {classes.max()}"
-            ) from None
+        self._refusal = f"there are {shape[axis]} classes, but {{}} label(s) lie outside them"
+        return as_floats(pred)
 
 
 @registry.add_with_aliases("acc")
@@ -45,18 +39,18 @@ class Accuracy(_ClassMetric):
         super().__init__(name, output_names, label_names, axis=axis)
         self.axis = axis
 
-    def _score(self, label: Values, pred: Values) -> tuple[float, int]:
+    def _score(self, label: NDArray, pred: NDArray) -> None:
         if pred.shape == label.shape:
-            hits = pred.astype(np.intp) == label.astype(np.intp)
+            hits = as_whole(pred) == as_whole(label)
+            self._add(hits.astype("float64").sum(), label.size)
         else:
-            classes, scores = self._rows(label, pred, self.axis)
-            hits = scores.argmax(axis=1) == classes
-        return int(np.count_nonzero(hits)), label.size
+            scores = self._scores(label, pred, self.axis)
+            self._add(nd._internal._count_hits(scores, label, axis=self.axis))
 
 
 @registry.add_with_aliases("top_k_accuracy", "top_k_acc")
 class TopKAccuracy(_ClassMetric):
-    """The share of examples whose label is among the `top_k` best scores."""
+    """The share of examples whose label is among the `top_k` best scores. Earlier ties win."""
 
     def __init__(
         self,
@@ -70,11 +64,8 @@ class TopKAccuracy(_ClassMetric):
         super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
         self.top_k = top_k
 
-    def _score(self, label: Values, pred: Values) -> tuple[float, int]:
-        classes, scores = self._rows(label, pred)
-        k = min(self.top_k, scores.shape[1])
-        best = np.argpartition(scores, -k, axis=1)[:, -k:]
-        return int(np.count_nonzero(best == classes[:, None])), label.size
+    def _score(self, label: NDArray, pred: NDArray) -> None:
+        self._add(nd._internal._count_hits(self._scores(label, pred), label, top_k=self.top_k))
 
 
 class _LogLoss(_ClassMetric):
@@ -82,9 +73,8 @@ class _LogLoss(_ClassMetric):
         super().__init__(name, output_names, label_names, eps=eps)
         self.eps = eps
 
-    def _score(self, label: Values, pred: Values) -> tuple[float, int]:
-        likelihoods = self._likelihoods(*self._rows(label, pred))
-        return -float(np.log(likelihoods + self.eps).sum()), label.size
+    def _score(self, label: NDArray, pred: NDArray) -> None:
+        self._add(nd._internal._sum_log_losses(self._scores(label, pred), label, eps=self.eps))
 
 
 @registry.add_with_aliases("ce")
@@ -131,12 +121,15 @@ class Perplexity(_ClassMetric):
         self.ignore_label = ignore_label
         self.axis = axis
 
-    def _score(self, label: Values, pred: Values) -> tuple[float, int]:
-        classes, probabilities = self._rows(label, pred, self.axis)
-        counted = classes != self.ignore_label
-        likelihoods = self._likelihoods(np.where(counted, classes, 0), probabilities)[counted]
-        losses = -np.log(np.maximum(likelihoods, _SMALLEST_PROBABILITY))
-        return float(losses.sum()), losses.size
+    def _score(self, label: NDArray, pred: NDArray) -> None:
+        totals = nd._internal._sum_log_losses(
+            self._scores(label, pred, self.axis),
+            label,
+            axis=self.axis,
+            least=_SMALLEST_PROBABILITY,
+            ignore_label=None if self.ignore_label is None else int(self.ignore_label),
+        )
+        self._add(totals)
 
     def _value(self, total: float, count: int) -> float:
         return float(np.exp(super()._value(total, count)))

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
-from ._base import Arrays, EvalMetric, Names, Values, as_list, registry
+from ._base import Arrays, Names, Values, as_list, registry
+from ._on_host import HostMetric, Record, by_key, keep_by_key
 
 
-class _OrderMetric(EvalMetric):
-    """Compares examples across batches, so it keeps records of them, and not a running sum.
-
-    A record is a tuple of equally long vectors.
-    """
+class _OrderMetric(HostMetric):
+    """Compares examples across batches, so it keeps records of them, and not a running sum."""
 
     #: The labels that `update` takes, before the optional weights.
     _roles: tuple[str, ...]
-
-    def __init__(self, name: str, output_names: Names, label_names: Names, **kwargs: Any) -> None:
-        super().__init__(name, output_names, label_names, has_global_stats=True, **kwargs)
 
     def update(self, labels: Arrays, preds: Arrays) -> None:
         labels, preds = as_list(labels), as_list(preds)
@@ -29,45 +21,24 @@ class _OrderMetric(EvalMetric):
                 f"{self.name}: expected one prediction, and as labels {', '.join(self._roles)} and"
                 f" perhaps weights; got {len(preds)} and {len(labels)} array(s)"
             )
-        pred = preds[0].asnumpy()
-        columns = [label.asnumpy().ravel() for label in labels]
-        if pred.ndim not in (1, 2) or 0 in pred.shape[1:] or {*map(len, columns)} != {len(pred)}:
+        pred = preds[0]
+        is_table = pred.ndim in (1, 2) and 0 not in pred.shape[1:]
+        if not is_table or {label.size for label in labels} != {len(pred)}:
             raise ValueError(
                 f"{self.name}: labels of shapes {[label.shape for label in labels]} do not fit"
                 f" predictions of shape {pred.shape}"
             )
-        if len(columns) == len(self._roles):
-            columns.append(np.ones(len(pred)))
-        scores = pred[:, -1] if pred.ndim == 2 else pred
-        record = self._record(scores.astype(np.float64), *columns[:-1], columns[-1].astype(float))
-        for records in (self._local, self._global):
-            self._keep(records, record)
+        self._submit(pred.detach()[:, -1] if pred.ndim == 2 else pred, *labels)
         self.num_inst += len(pred)
         self.global_num_inst += len(pred)
 
-    def reset(self) -> None:
-        super().reset()
-        self._local: list[tuple[Values, ...]] = []
-        self._global: list[tuple[Values, ...]] = []
+    def _digest(self, scores: Values, /, *labels: Values) -> Record:
+        weights = labels[-1] if len(labels) > len(self._roles) else np.ones(len(scores))
+        roles = labels[: len(self._roles)]
+        return self._record(scores.astype(np.float64), *roles, weights.astype(np.float64))
 
-    def reset_local(self) -> None:
-        super().reset_local()
-        self._local = []
-
-    def get(self) -> tuple[str, float]:
-        return self.name, self._measure(*_joined(self._local)) if self._local else math.nan
-
-    def get_global(self) -> tuple[str, float]:
-        return self.name, self._measure(*_joined(self._global)) if self._global else math.nan
-
-    def _record(self, scores: Values, /, *labels: Values) -> tuple[Values, ...]:
+    def _record(self, scores: Values, /, *labels: Values) -> Record:
         """What to keep of a batch. The last of `labels` is the weights."""
-        raise NotImplementedError
-
-    def _keep(self, records: list[tuple[Values, ...]], record: tuple[Values, ...]) -> None:
-        records.append(record)
-
-    def _measure(self, *record: Values) -> float:
         raise NotImplementedError
 
     def _refuse(self, scores: Values, is_bad: Values, rule: str) -> None:
@@ -99,19 +70,16 @@ class AucMetric(_OrderMetric):
         super().__init__(name, output_names, label_names, num_bins=num_bins)
         self.num_bins = num_bins
 
-    def _record(self, scores: Values, /, *labels: Values) -> tuple[Values, ...]:
+    def _record(self, scores: Values, /, *labels: Values) -> Record:
         classes, weights = labels
         self._refuse(scores, ~((scores >= 0) & (scores <= 1)), "be from 0 to 1")
         return np.floor(scores * self.num_bins), weights * (classes != 0), weights * (classes == 0)
 
-    def _keep(self, records: list[tuple[Values, ...]], record: tuple[Values, ...]) -> None:
-        # Merging only records of like sizes sorts each example a logarithmic number of times.
-        while records and len(records[-1][0]) <= 2 * len(record[0]):
-            record = _by_bin(*_joined([records.pop(), record]))
-        records.append(record)
+    def _keep(self, records: list[Record], record: Record) -> None:
+        keep_by_key(records, record)
 
     def _measure(self, *record: Values) -> float:
-        _, positives, negatives = _by_bin(*record)
+        _, positives, negatives = by_key(*record)
         pairs = positives.sum() * negatives.sum()
         ordered = np.sum(positives * (negatives.cumsum() - negatives / 2))
         return float(ordered / pairs) if pairs else 0.0
@@ -134,7 +102,7 @@ class PnPairMetric(_OrderMetric):
     ) -> None:
         super().__init__(name, output_names, label_names)
 
-    def _record(self, scores: Values, /, *labels: Values) -> tuple[Values, ...]:
+    def _record(self, scores: Values, /, *labels: Values) -> Record:
         self._refuse(scores, np.isnan(scores), "not be NaN")
         return scores, *labels
 
@@ -157,16 +125,6 @@ class PnPairMetric(_OrderMetric):
         return float(right / (wrong or 1))
 
 
-def _joined(records: list[tuple[Values, ...]]) -> list[Values]:
-    return [np.concatenate(parts) for parts in zip(*records, strict=True)]
-
-
 def _ranks(values: Values) -> Values:
     """The place of each among the distinct values."""
     return np.unique(values, return_inverse=True)[1]
-
-
-def _by_bin(bins: Values, *weights: Values) -> tuple[Values, ...]:
-    """The distinct bins, rising, and the total of each vector of weights in each."""
-    distinct, places = np.unique(bins, return_inverse=True)
-    return distinct, *(np.bincount(places, each, len(distinct)) for each in weights)
