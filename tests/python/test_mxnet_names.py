@@ -67,7 +67,9 @@ ABSENT_NAMES = {
     r"sym\.Symbol\.(get_backend_symbol|optimize_for)|executor\.Executor\.get_optimized_symbol": (
         "bind optimises, and Executor.plan shows the result"
     ),
-    r"sym\.Symbol\.gradient|rnn\.rnn_unroll": "it only raises in MXNet",
+    r"sym\.Symbol\.gradient|rnn\.rnn_unroll|optimizer\..*\.set_lr_scale": "it only raises in MXNet",
+    r"optimizer\.(NDabs|contrib\.register)": "they are nd.abs and optimizer.register",
+    r"metric\.PearsonCorrelation\.(reset_micro|update_cov|update_variance)": "its own helpers",
     r"nd\.(get_indexing_dispatch_code|get_oshape_of_gather_nd_op|indexing_key_expand_.*)": (
         "helpers of MXNet's subscripts"
     ),

@@ -12,6 +12,8 @@ MODULES = [
     ),
     *("nd.utils", "attribute", "autograd", "executor", "monitor", "name", "operator", "random"),
     *("mod", "rnn", "test_utils"),
+    *("callback", "contrib.tensorboard", "init", "lr_scheduler", "metric"),
+    *("optimizer", "optimizer.contrib"),
 ]
 
 
