@@ -78,8 +78,10 @@ class PythonOperator final : public CustomOperator {
   const SharedObject instance_;
 };
 
+/// With a `key`, the function's random numbers follow from that, and it takes none of the
+/// program's.
 void PushFunction(py::object function, std::vector<NDArray> arrays, size_t num_reads,
-                  std::string label) {
+                  std::string label, std::optional<std::pair<uint64_t, uint64_t>> key) {
   SmallVector<Var, 6> reads;
   SmallVector<Var, 6> writes;
   TaskOptions options;
@@ -91,8 +93,9 @@ void PushFunction(py::object function, std::vector<NDArray> arrays, size_t num_r
   auto kept_label = std::make_unique<std::string>(std::move(label));
   options.name = "python";
   options.label = kept_label->c_str();
+  const RandomKey random = key ? RandomKey{key->first, key->second} : ReserveRandomKey();
   auto task = [function = Share(std::move(function)), arrays = std::move(arrays),
-               label = std::move(kept_label), random = ReserveRandomKey()] {
+               label = std::move(kept_label), random] {
     try {
       WithStandIns(arrays, random, [&](Span<const NDArray> stand_ins) {
         const Entry entry;

@@ -3,6 +3,7 @@
 namespace plait::python {
 void BindImageBatches(py::module_& module);
 void BindRecords(py::module_& module);
+void BindText(py::module_& module);
 }  // namespace plait::python
 
 namespace {
@@ -34,6 +35,7 @@ PYBIND11_MODULE(_core, module) {
   BindCalls(module);
   BindAutograd(module);
   BindSparse(module);
+  BindText(module);
   BindKvstore(module);
   BindDlpack(module);
   BindSymbols(module);

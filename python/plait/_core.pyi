@@ -21,6 +21,7 @@ def push(
     arrays: list[NDArray],
     num_reads: int,
     label: str,
+    random_key: tuple[int, int] | None,
     /,
 ) -> None: ...
 def set_tracing(on: bool, /) -> None: ...
@@ -335,3 +336,26 @@ class Job:
 
 def sum_across_gpus(terms: list[list[NDArray]], /) -> list[list[NDArray]]: ...
 def cpu_quota() -> int | None: ...
+
+class Table:
+    @staticmethod
+    def csv(
+        path: bytes, shape: Sequence[int], dtype: str, shape_name: str, companion: Table | None, /
+    ) -> Table: ...
+    @staticmethod
+    def libsvm(path: bytes, width: int, dtype: str, shape_name: str, /) -> Table: ...
+
+class TextBatches:
+    def __init__(
+        self,
+        tables: list[Table],
+        batch_size: int,
+        round_batch: bool,
+        num_parts: int,
+        part_index: int,
+        depth: int,
+        /,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def start_of(self, number: int, /) -> int: ...
+    def take(self, number: int, /) -> list[NDArray]: ...

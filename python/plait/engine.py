@@ -25,7 +25,7 @@ def push(
         if isinstance(arrays, NDArray) or not all(isinstance(a, NDArray) for a in arrays):
             raise TypeError(f"{role} must be a list of NDArrays")
     label = getattr(function, "__name__", type(function).__name__)
-    _core.push(lambda arrays: function(*arrays), [*reads, *writes], len(reads), label)
+    _core.push(lambda arrays: function(*arrays), [*reads, *writes], len(reads), label, None)
 
 
 _bulk_size = 0

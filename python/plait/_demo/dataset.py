@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..base import MXNetError
+from ..io._idx import read_idx
 from . import DemoError
 from .download import fill_cache
-from .idx import read_idx
 
 CLASSES = (
     "T-shirt/top",
@@ -43,7 +44,10 @@ def load(folder: Path, part: str) -> Examples:
     """Loads the training examples, the part named "train", or the test examples, "t10k"."""
     images_path = _find_file(folder, f"{part}-images-idx3-ubyte")
     labels_path = _find_file(folder, f"{part}-labels-idx1-ubyte")
-    images, labels = read_idx(images_path, ndim=3), read_idx(labels_path, ndim=1)
+    try:
+        images, labels = read_idx(images_path, ndim=3), read_idx(labels_path, ndim=1)
+    except MXNetError as error:
+        raise DemoError(str(error)) from None
     if images.size == 0 or images.shape[1:] != _IMAGE_SIZE:
         raise DemoError(f"{images_path} should hold 28x28 images, but has shape {images.shape}")
     if len(labels) != len(images):
