@@ -58,7 +58,19 @@ def graph_seeds():
     yield mx.sym.generate(lambda _, h: step(h, h), None, data, 0, 1).tojson()
 
 
+def table_seeds():
+    """The first byte picks the format, a width of 2 and float32 or int64."""
+    for csv in ("a,b\r\n1,2.5\r\n\r\n-3e2,nan,", 'Title\r"1,5";2\r# 3\r1,234;0', "1\t+2\n3.0\t4\n"):
+        yield from (first + csv.encode() for first in (b"\x02", b"\x12"))
+        yield b"\x02" + csv.encode("utf-16")
+    yield b"\x03" + "label\n+1 qid:3 1:0.5 0:2 # 4\n-1\n".encode("utf-8-sig")
+
+
 def main(folder):
+    (folder / "tables").mkdir(parents=True)
+    for index, seed in enumerate(table_seeds()):
+        (folder / "tables" / str(index)).write_bytes(seed)
+    (folder / "tables.dict").write_text('"inf"\n"e-400"\n"qid:"\n"9223372036854775808"\n')
     for target, seeds in (("arrays", array_seeds()), ("graphs", map(str.encode, graph_seeds()))):
         (folder / target).mkdir(parents=True)
         for index, seed in enumerate(seeds):
