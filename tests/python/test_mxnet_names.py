@@ -62,6 +62,8 @@ ABSENT_NAMES = {
     r".*\.as_n[dp]_ndarray": "the NumPy interface",
     r"operator\.CustomOpProp\.infer_storage_type.*": "sparse arrays",
     r"operator\.(NDArrayOp|NumpyOp|PythonOp)": "CustomOp replaced them",
+    r"io\.Image(DetRecordIter|RecordInt8Iter|Record.*_v1)": "rare and superseded iterators",
+    r"io\.MXDataIter": "it wraps a handle of MXNet's C interface",
     r"nd\.imdecode": "image decoding",
     r"nd(\.op)?\.CachedOp|.*\.handle": "MXNet's C interface",
     r"sym\.Symbol\.(get_backend_symbol|optimize_for)|executor\.Executor\.get_optimized_symbol": (
