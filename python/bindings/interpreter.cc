@@ -61,6 +61,18 @@ void Close() {
   for (const HostWait unlocked; entering > 0;) std::this_thread::yield();
 }
 
+// The engine drains itself before any fork, but by then Python holds locks that tasks may need:
+// its own, and those that modules such as `logging` take in their hooks. The latest hook runs
+// first, so ours is added again once there are more modules.
+void DrainFirstAtFork() {
+  static Py_ssize_t modules_then = 0;
+  const Py_ssize_t modules = PyDict_Size(PyImport_GetModuleDict());
+  if (modules <= modules_then) return;
+  modules_then = modules;
+  const py::cpp_function drain([] { Engine::Default().Drain(); });
+  py::module_::import("os").attr("register_at_fork")(py::arg("before") = drain);
+}
+
 }  // namespace
 
 void AttachToInterpreter() {
@@ -70,9 +82,7 @@ void AttachToInterpreter() {
   // `atexit` drops its arguments after it has called every function, any of which may use Plait.
   py::module_::import("atexit").attr("register")(py::cpp_function([](py::handle) {}),
                                                  py::capsule(Close));
-  // The engine drains itself before any fork, but by then Python holds locks that tasks may need.
-  const py::cpp_function drain([] { Engine::Default().Drain(); });
-  py::module_::import("os").attr("register_at_fork")(py::arg("before") = drain);
+  DrainFirstAtFork();
 }
 
 Entry::Entry() {
@@ -109,6 +119,7 @@ py::object Entry::Apply(const py::object& function, const py::tuple& args) {
 }
 
 SharedObject Share(py::object object) {
+  DrainFirstAtFork();
   return {object.release().ptr(), [](PyObject* owned) {
             try {
               const Entry entry;

@@ -93,6 +93,29 @@ def test_threads_that_compute_and_start_processes_never_hang(engine):
     run_child(SQUARE, code, MXNET_ENGINE_TYPE=engine)
 
 
+def test_a_fork_waits_for_tasks_before_a_later_module_takes_its_lock():
+    code = """
+        import threading, time
+        lock = threading.Lock()
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+        sys.modules["locks_at_fork"] = sys  # As if a module that did so had just been imported.
+        done = []
+
+        def task(_):
+            time.sleep(0.2)
+            done.append(lock.acquire(timeout=5))
+            lock.release()
+
+        mx.engine.push(task, writes=[mx.nd.zeros(1)])
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0 and done == [True]
+    """
+    run_child(code)
+
+
 @pytest.mark.parametrize("handler", ["mx.nd.waitall()", "w.__iadd__(0).asnumpy()"])
 def test_a_signal_handler_may_wait_while_the_program_waits(handler):
     code = f"""

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -147,7 +144,6 @@ class PrefetchingIter(BatchSource):
             self._start()
 
     def _start(self) -> None:
-        _drain_first_at_fork(len(sys.modules))
         first = self._rounds * len(self.iters)
         self._ahead = [_Fetch(it, (self._seed, n)) for n, it in enumerate(self.iters, first)]
 
@@ -175,13 +171,6 @@ class PrefetchingIter(BatchSource):
             _join_descs(sources, "provide_data", self.rename_data) or None,
             _join_descs(sources, "provide_label", self.rename_label) or None,
         )
-
-
-@functools.cache
-def _drain_first_at_fork(_modules: int) -> None:
-    """Modules such as `logging` take locks before a fork that a fetch may need in order to end.
-    The latest hook runs first, so this one is added again after any import."""
-    os.register_at_fork(before=_core.drain)
 
 
 def _join_descs(sources: Sequence[object], attribute: str, renames: _Renames) -> list[DataDesc]:
