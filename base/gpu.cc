@@ -8,6 +8,7 @@
 
 #include "base/env.h"
 #include "base/error.h"
+#include "base/library_path.h"
 
 namespace plait {
 namespace {
@@ -27,11 +28,7 @@ bool forked_from_driver = false;
     pthread_atfork(nullptr, nullptr, [] { forked_from_driver = driver_started; });
 
 std::string LibraryPath() {
-  if (const auto chosen = GetEnv("PLAIT_CUDA_LIBRARY")) return *chosen;
-  Dl_info own{};
-  dladdr(&driver_started, &own);
-  const std::string path = own.dli_fname != nullptr ? own.dli_fname : "";
-  return path.substr(0, path.rfind('/') + 1) + "libplait_cuda.so";
+  return GetEnv("PLAIT_CUDA_LIBRARY").value_or(PathOfLibrary("libplait_cuda.so"));
 }
 
 Attempt<void> Load() {

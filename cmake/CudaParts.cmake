@@ -36,7 +36,7 @@ function(plait_find_cuda_packages out)
 endfunction()
 
 # Sets <missing> to what cannot be found. If that is nothing, it sets CMAKE_CUDA_COMPILER, and the
-# lists cuda_includes and cuda_libraries.
+# lists cuda_includes and cuda_libraries. cuda_nccl is false if there is no nccl.h.
 function(plait_find_cuda_parts missing)
   plait_find_cuda_packages(packages)
   set(toolkits ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
@@ -89,9 +89,8 @@ function(plait_find_cuda_parts missing)
   find_path(nccl nccl.h HINTS ${roots} PATH_SUFFIXES include NO_CACHE)
   if(nccl)
     list(APPEND includes ${nccl})
-  elseif(PLAIT_CUDA_TESTS)
-    list(APPEND absent "nccl.h, for the emulator (pip install nvidia-nccl-cu13)")
   endif()
+  set(cuda_nccl ${nccl} PARENT_SCOPE)
 
   list(JOIN absent ", " absent)
   set(${missing} "${absent}" PARENT_SCOPE)

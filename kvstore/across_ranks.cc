@@ -63,14 +63,15 @@ void AddUp(Communicator& ranks, const std::vector<Sum>& bucket) {
   }
   int64_t count = 0;
   for (const Sum& sum : bucket) count += sum.total.tensor().size();
-  const NDArray message = NDArray::Empty({count}, wire);
+  const NDArray messages = NDArray::Empty({2, count}, wire);
   Dispatch<kAllTypes>(first.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    Wire<T>* const start = message.tensor().data<Wire<T>>();
-    Wire<T>* to = start;
+    Wire<T>* const sent = messages.tensor().data<Wire<T>>();
+    Wire<T>* const received = sent + count;
+    Wire<T>* to = sent;
     for (const Sum& sum : bucket) to = Pack<T>(sum.terms, to);
-    ranks.Sum(start, start, count, wire);
-    const Wire<T>* from = start;
+    ranks.Sum(sent, received, count, wire);
+    const Wire<T>* from = received;
     for (const Sum& sum : bucket) from = Unpack<T>(from, sum.total.tensor());
   });
 }

@@ -4,24 +4,14 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/library_path.h"
 
 namespace plait::kvstore {
-namespace {
-
-constexpr auto kAdvice =
-    "Install Open MPI (on Debian and Ubuntu: apt install libopenmpi-dev openmpi-bin)";
-
-std::string LibraryPath() {
-  Dl_info own{};
-  dladdr(kAdvice, &own);
-  const std::string path = own.dli_fname != nullptr ? own.dli_fname : "";
-  return path.substr(0, path.rfind('/') + 1) + "libplait_mpi.so";
-}
-
-}  // namespace
 
 Communicator& OpenCommunicator() {
-  const std::string path = LibraryPath();
+  constexpr auto kAdvice =
+      "Install Open MPI (on Debian and Ubuntu: apt install libopenmpi-dev openmpi-bin)";
+  const std::string path = PathOfLibrary("libplait_mpi.so");
   PLAIT_CHECK(access(path.c_str(), F_OK) == 0, "a distributed kvstore needs MPI, and this Plait ",
               "was built without it (there is no ", path, "). ", kAdvice, " and build Plait again");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -25,11 +25,12 @@ class Communicator {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
-  /// Adds up the ranks' `terms`, which `totals` may be. Every rank gets the same bits.
+  /// Adds up the ranks' `terms`, which `totals` must not overlap. Every rank gets the same bits.
   virtual void Sum(const void* terms, void* totals, int64_t count, DType dtype) = 0;
   /// Gives every rank the bytes of rank 0.
   virtual void Broadcast(std::byte* data, int64_t bytes) = 0;
-  /// What each rank has given, which may differ in length.
+  /// What each rank has given.
+  virtual std::vector<int64_t> Gather(int64_t own) = 0;
   virtual std::vector<std::string> Gather(std::string_view own) = 0;
   /// The last call.
   virtual void Close() = 0;

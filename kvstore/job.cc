@@ -13,11 +13,11 @@
 namespace plait::kvstore {
 namespace {
 
-/// The same in every process, and small enough that the ranks' do not overflow in a sum.
+/// The same in every process, as `std::hash` need not be.
 int64_t Fingerprint(std::string_view text) {
   uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
   for (const char c : text) hash = (hash ^ static_cast<uint8_t>(c)) * 0x100000001b3;
-  return static_cast<int64_t>((hash ^ (hash << 32)) >> 20);
+  return static_cast<int64_t>(hash);
 }
 
 /// The first line of `text` that `other` lacks at that place. Each line ends with a newline.
@@ -83,10 +83,8 @@ void Job::Push(Exchange exchange) {
 void Job::CheckAgreement(const std::vector<std::string>& deeds) {
   std::string own;
   for (const std::string& deed : deeds) own += deed + '\n';
-  const int64_t fingerprint = Fingerprint(own);
-  int64_t total = 0;
-  ranks_.Sum(&fingerprint, &total, 1, DType::kInt64);
-  if (total == fingerprint * size()) return;
+  const std::vector<int64_t> prints = ranks_.Gather(Fingerprint(own));
+  if (std::count(prints.begin(), prints.end(), prints[0]) == size()) return;
 
   const std::vector<std::string> all = ranks_.Gather(own);
   const auto odd = std::find_if(all.begin(), all.end(), [&](auto& one) { return one != all[0]; });

@@ -70,6 +70,8 @@ bool StartMpi() {
   } else {
     // Without mpirun, Open MPI would start a daemon in case the process ever spawns others.
     setenv("OMPI_MCA_ess_singleton_isolated", "1", /*replace=*/0);
+    // A ring. For two or three ranks it would choose a tree, whose root does all the adding.
+    setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "1", /*replace=*/0);
     Check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
   }
   PLAIT_CHECK(level == MPI_THREAD_MULTIPLE, "Plait needs MPI to run with MPI_THREAD_MULTIPLE");
@@ -91,11 +93,11 @@ class MpiCommunicator final : public Communicator {
   void Sum(const void* terms, void* totals, int64_t count, DType dtype) override {
     const int64_t width = SizeOf(dtype);
     for (int64_t at = 0; at < count * width; at += kMessageBytes) {
-      const void* from = terms == totals ? MPI_IN_PLACE : static_cast<const std::byte*>(terms) + at;
       const auto items = static_cast<int>(std::min(count * width - at, kMessageBytes) / width);
       Complete([&](MPI_Request* request) {
-        return MPI_Iallreduce(from, static_cast<std::byte*>(totals) + at, items, TypeOf(dtype),
-                              MPI_SUM, ranks_, request);
+        return MPI_Iallreduce(static_cast<const std::byte*>(terms) + at,
+                              static_cast<std::byte*>(totals) + at, items, TypeOf(dtype), MPI_SUM,
+                              ranks_, request);
       });
     }
   }
@@ -109,10 +111,16 @@ class MpiCommunicator final : public Communicator {
     }
   }
 
+  std::vector<int64_t> Gather(int64_t own) override {
+    std::vector<int64_t> all(size_);
+    Complete([&](MPI_Request* request) {
+      return MPI_Iallgather(&own, 1, MPI_INT64_T, all.data(), 1, MPI_INT64_T, ranks_, request);
+    });
+    return all;
+  }
+
   std::vector<std::string> Gather(std::string_view own) override {
-    std::vector<int64_t> sizes(size_);
-    sizes[rank_] = static_cast<int64_t>(own.size());
-    Sum(sizes.data(), sizes.data(), size_, DType::kInt64);
+    const std::vector<int64_t> sizes = Gather(static_cast<int64_t>(own.size()));
     std::vector<int> lengths(sizes.begin(), sizes.end());
     std::vector<int> starts(size_ + 1);
     for (int i = 0; i < size_; ++i) {

@@ -1,6 +1,9 @@
 # libplait_emulated_cuda.so is the GPU back end's sources, compiled as C++ over the emulator in
 # place of a driver and a GPU. Tests choose it by PLAIT_CUDA_LIBRARY. It is never installed.
 file(GLOB emulator_sources CONFIGURE_DEPENDS emulator/*.cc)
+if(NOT cuda_nccl)
+  list(FILTER emulator_sources EXCLUDE REGEX "/nccl\\.cc$")
+endif()
 add_library(plait_emulated_cuda SHARED EXCLUDE_FROM_ALL ${cuda_sources} ${emulator_sources})
 target_include_directories(plait_emulated_cuda PRIVATE emulator/include)
 target_include_directories(plait_emulated_cuda SYSTEM PUBLIC ${cuda_includes})
@@ -10,7 +13,8 @@ list(FILTER real_libraries EXCLUDE REGEX "/libcudart[^/]*$")
 target_link_libraries(plait_emulated_cuda PUBLIC plait PRIVATE plait_dmlc Threads::Threads
                       nlohmann_json::nlohmann_json ${real_libraries})
 target_link_options(plait_emulated_cuda PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined
-                    LINKER:--wrap=cudnnBackendSetAttribute,--wrap=dlopen
+                    LINKER:--wrap=cudnnBackendSetAttribute
+                    $<$<BOOL:${cuda_nccl}>:LINKER:--wrap=dlopen>
                     LINKER:--wrap=nvrtcCreateProgram,--wrap=nvrtcCompileProgram)
 set(places PLAIT_EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
            PLAIT_EMULATOR_KERNELS="${CMAKE_CURRENT_BINARY_DIR}/kernels")

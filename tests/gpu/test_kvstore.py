@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import plait as mx
 from plait import nd
 from support.child import run_child
-from support.gpus import OPEN_EMULATOR, needs_emulator
+from support.gpus import LIBRARY, OPEN_EMULATOR, needs_emulator
 from support.ranks import needs_mpi, run_ranks
 
 pytestmark = pytest.mark.gpu
@@ -58,6 +58,15 @@ def test_an_optimizer_runs_where_the_first_value_was():
     assert_array_equal([out.asnumpy() for out in outs], np.full((2, 3), -5))
 
 
+def test_a_value_that_is_restored_reaches_every_gpu():
+    store, terms = mx.kv.create("device"), [nd.ones(2, gpu) for gpu in gpus(0, 1)]
+    store.init(0, terms)
+    store.push(0, terms)
+    store._values[0][:] = 7  # As resuming does.
+    store.pull(0, terms)
+    assert_array_equal([term.asnumpy() for term in terms], np.full((2, 2), 7))
+
+
 def test_a_failed_term_spoils_its_sum_and_no_later_one():
     store, terms = mx.kv.create("device"), [nd.ones(2, gpu) for gpu in gpus(0, 1)]
     store.init(0, terms)
@@ -74,6 +83,8 @@ def test_a_failed_term_spoils_its_sum_and_no_later_one():
     "nccl, calls, warnings", [("", 6, 0), ("absent", 0, 0), ("broken", 0, 1)], ids=str
 )
 def test_nccl_adds_up_and_copies_stand_in_for_it(nccl, calls, warnings):
+    if b"ncclAllReduce" not in LIBRARY.read_bytes():
+        pytest.skip("the back end was built without nccl.h")
     program = """
         import warnings
         store = mx.kv.create("nccl")

@@ -26,11 +26,12 @@ def take_share() -> None:
     if "OMPI_COMM_WORLD_LOCAL_SIZE" not in os.environ:
         return
     ranks = int(os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"])
-    is_bound = "OMPI_MCA_orte_bound_at_launch" in os.environ
     given = os.sched_getaffinity(0)
-    if is_bound:  # The system narrows this to what the container allows.
+    if "OMPI_MCA_orte_bound_at_launch" in os.environ:
+        # The system narrows this to what the container allows.
         os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
-    cores = sorted(os.sched_getaffinity(0), key=_place)
+    # The launcher has more if a wrapper, such as numactl, has bound this rank.
+    cores = sorted(os.sched_getaffinity(0) | os.sched_getaffinity(os.getppid()), key=_place)
 
     if any(f"OMPI_MCA_{name}" in os.environ for name in _CHOICES):
         os.sched_setaffinity(0, given)

@@ -15,20 +15,25 @@ class DeviceStore(KVStore):
 
     def __init__(self, kind: str) -> None:
         super().__init__(kind)
-        self._replicas: dict[Index, list[NDArray]] = {}
+        #: A key's latest sum on each GPU, and the version that the first of them then had.
+        self._replicas: dict[Index, tuple[list[NDArray], int]] = {}
 
     def _first_value(self, key: Index, array: NDArray) -> NDArray:
         return array.copy() if array.stype == "default" else super()._first_value(key, array)
 
     def _add_up(self, pushes: list[Push]) -> Iterator[NDArray]:
         for (key, _), sums in zip(pushes, sum_on_devices(pushes), strict=True):
-            is_value = self._updater is None and sums[0].dtype == self._values[key].dtype
-            self._replicas[key] = sums[1:] if is_value else []
+            self._replicas.pop(key, None)
+            if len(sums) > 1 and self._updater is None:
+                self._replicas[key] = sums, _core.version(sums[0])
             yield sums[0]
 
     def _source(self, key: Index, out: NDArray) -> NDArray:
-        beside = (x for x in self._replicas.get(key, ()) if x.context == out.context)
-        return next(beside, self._values[key])
+        value = self._values[key]
+        sums, version = self._replicas.get(key, ([], 0))
+        if sums and sums[0] is value and _core.version(value) == version:
+            return next((x for x in sums if x.context == out.context), value)
+        return value
 
 
 def sum_on_devices(pushes: list[Push]) -> Iterator[list[NDArray]]:
@@ -36,7 +41,7 @@ def sum_on_devices(pushes: list[Push]) -> Iterator[list[NDArray]]:
     dense = {i: terms for i, (_, terms) in enumerate(pushes) if _are_dense(terms)}
     by_nccl = dict(zip(dense, _core.sum_across_gpus(list(dense.values())), strict=True))
     for i, (_, terms) in enumerate(pushes):
-        yield by_nccl.pop(i, None) or [sum_on(terms[0].context, terms)]
+        yield by_nccl.pop(i, []) or [sum_on(terms[0].context, terms)]
 
 
 def _are_dense(terms: list[NDArray]) -> bool:
