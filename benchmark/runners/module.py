@@ -7,8 +7,9 @@ from .base import LEARNING_RATE, MOMENTUM, Runner
 
 
 class ModuleRunner(Runner):
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, kvstore: object = "local") -> None:
         self._mx = importlib.import_module(package)
+        self._kvstore = kvstore
 
     def build(self):
         mx, work = self._mx, self.workload
@@ -32,7 +33,7 @@ class ModuleRunner(Runner):
         self._module.set_params(weights, states)
         if work.training:
             settings = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
-            self._module.init_optimizer(optimizer_params={**settings, "multi_precision": True})
+            self._module.init_optimizer(self._kvstore, "sgd", {**settings, "multi_precision": True})
 
     def make_batch(self, images, labels):
         mx = self._mx
