@@ -8,6 +8,7 @@ import numpy as np
 
 import plait as mx
 from support.files import array_file, graph, header, node, pooling, record, sparse_record
+from support.records import MAGIC, part
 
 DATA = node("null", "data")
 VALUES = {"int": "2", "float": "0.5", "number": "2", "tuple": "(2, 2)", "boolean": "True"}
@@ -22,6 +23,14 @@ def array_seeds():
     for index in (np.int32, np.int64):
         yield array_file(sparse_record((5, 3), np.ones((2, 3)), index([1, 4])))
         yield array_file(sparse_record((3, 4), np.ones(3), index([0, 2, 2, 3]), index([0, 3, 1])))
+
+
+def record_seeds():
+    single, listed = (mx.recordio.pack((0, label, 1, 0), b"image") for label in (1, [1, 2]))
+    yield part(single) + part(listed) + part(b"")
+    yield part(listed[:8], 1) + part(b"", 2) + part(listed[16:], 3)
+    yield b"abcd" + MAGIC + MAGIC + b"e"
+    yield from (b"0\t0\n1\t4\n", '\ufeffTitle\r\nkey;offset;\r\r"7"; 8'.encode())
 
 
 def operator_seed(name):
@@ -67,17 +76,21 @@ def table_seeds():
 
 
 def main(folder):
-    (folder / "tables").mkdir(parents=True)
-    for index, seed in enumerate(table_seeds()):
-        (folder / "tables" / str(index)).write_bytes(seed)
-    (folder / "tables.dict").write_text('"inf"\n"e-400"\n"qid:"\n"9223372036854775808"\n')
-    for target, seeds in (("arrays", array_seeds()), ("graphs", map(str.encode, graph_seeds()))):
+    targets = {
+        "arrays": array_seeds(),
+        "graphs": map(str.encode, graph_seeds()),
+        "records": record_seeds(),
+        "tables": table_seeds(),
+    }
+    for target, seeds in targets.items():
         (folder / target).mkdir(parents=True)
         for index, seed in enumerate(seeds):
             (folder / target / str(index)).write_bytes(seed)
     words = [*mx.operator.get_all_registered_operators(), "None", "-1", str(2**31), str(2**63 - 1)]
     (folder / "graphs.dict").write_text("".join(f"{json.dumps(word)}\n" for word in words))
     (folder / "arrays.dict").write_text('"\\xff\\xff\\xff\\xff\\xff\\xff\\xff\\xff"\n')
+    (folder / "records.dict").write_text('"\\x0a\\x23\\xd7\\xce"\n')
+    (folder / "tables.dict").write_text('"inf"\n"e-400"\n"qid:"\n"9223372036854775808"\n')
 
 
 main(Path(sys.argv[1]))
