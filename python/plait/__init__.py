@@ -9,6 +9,7 @@ from . import (
     contrib,
     engine,
     executor,
+    image,
     initializer,
     io,
     kvstore,
@@ -33,6 +34,7 @@ from . import (
     test_utils,
     visualization,
 )
+from . import image as img
 from . import initializer as init
 from . import kvstore as kv
 from . import module as mod
@@ -63,6 +65,8 @@ __all__ = [
     "engine",
     "executor",
     "gpu",
+    "image",
+    "img",
     "init",
     "initializer",
     "io",

@@ -26,3 +26,11 @@ def encode(pixels: Pixels, extension: str, quality: int) -> bytes:
         case ".png":
             return _core.encode_png(pixels.tobytes(), pixels.shape, quality <= _HIGHEST_HASTY_LEVEL)
     raise ValueError(f"an image can be encoded as '.jpg' or '.png', but not as {extension!r}")
+
+
+def swap_red_and_blue(pixels: Pixels) -> Pixels:
+    """A copy in the other order. Plane by plane is several times as fast as a reversed view."""
+    swapped = pixels.copy()
+    if pixels.shape[2] >= 3:
+        swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
+    return swapped

@@ -259,7 +259,8 @@ def pack_img(
         if values.dtype.kind in "iu" and values.size and (values.min() < 0 or values.max() > 255):
             raise ValueError(f"pixels are from 0 to 255, got {values.min()} to {values.max()}")
         values = np.rint(values.clip(0, 255)).astype(np.uint8)
-    return pack(header, _codecs.encode(_swap_red_and_blue(np.atleast_3d(values)), img_fmt, quality))
+    rgb = _codecs.swap_red_and_blue(np.atleast_3d(values))
+    return pack(header, _codecs.encode(rgb, img_fmt, quality))
 
 
 def unpack_img(s: Buffer, iscolor: int = -1) -> tuple[IRHeader, _codecs.Pixels]:
@@ -275,14 +276,8 @@ def unpack_img(s: Buffer, iscolor: int = -1) -> tuple[IRHeader, _codecs.Pixels]:
         pixels = _codecs.decode(file, {-1: 0, 0: 1, 1: 3}[iscolor], upright=iscolor != -1)
     except MXNetError as error:
         raise MXNetError(f"the record with id {header.id}: {error}") from None
-    return header, pixels[..., 0].copy() if pixels.shape[2] == 1 else _swap_red_and_blue(pixels)
-
-
-def _swap_red_and_blue(pixels: _codecs.Pixels) -> _codecs.Pixels:
-    swapped = pixels.copy()
-    if pixels.shape[2] >= 3:
-        swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
-    return swapped
+    bgr = _codecs.swap_red_and_blue(pixels)
+    return header, bgr[..., 0] if bgr.shape[2] == 1 else bgr
 
 
 def _as_bytes(data: Buffer) -> bytes:

@@ -64,7 +64,8 @@ ABSENT_NAMES = {
     r"operator\.(NDArrayOp|NumpyOp|PythonOp)": "CustomOp replaced them",
     r"io\.Image(DetRecordIter|RecordInt8Iter|Record.*_v1)": "rare and superseded iterators",
     r"io\.MXDataIter": "it wraps a handle of MXNet's C interface",
-    r"nd\.imdecode": "image decoding",
+    r"nd\.imdecode": "image.imdecode replaced it",
+    r"image\.(.*Det.*|CreateMultiRandCropAugmenter)": "iterators and augmenters for detection",
     r"nd(\.op)?\.CachedOp|.*\.handle": "MXNet's C interface",
     r"sym\.Symbol\.(get_backend_symbol|optimize_for)|executor\.Executor\.get_optimized_symbol": (
         "bind optimises, and Executor.plan shows the result"
