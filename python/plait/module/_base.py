@@ -207,14 +207,14 @@ class BaseModule(Steps):
             self.prepare(data_batch, sparse_row_id_fn=sparse_row_id_fn)
             self.forward_backward(data_batch)
             self.update()
-            # This waits for the forward pass alone. The rest runs on while a batch is fetched.
             self._measure(eval_metric, data_batch)
             next_data_batch = next(batches, None)
             if monitor is not None:
                 monitor.toc_print()
             if next_data_batch is None:  # Read the metric before a callback can clear it.
                 results = eval_metric.get_global_name_value()
-            _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+            if batch_end_callback:
+                _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             if next_data_batch is None:
                 break
             data_batch = next_data_batch

@@ -102,13 +102,14 @@ class Binding:
     def feed(self, arrays: Sequence[NDArray]) -> None:
         """Copies in what `arrays_of` gives, first reshaping if it needs that."""
         inputs = self.data + self.labels
-        shapes = [array.shape for array in arrays]
-        if shapes != [desc.shape for desc in inputs[: len(shapes)]]:
-            resized = list(map(with_shape, inputs, shapes))
-            self.reshape(resized[: len(self.data)], resized[len(self.data) :])
-        for (name, _), array in zip(inputs, arrays, strict=False):
-            if name in self._arguments:
-                self._arguments[name][:] = array
+        for desc, array in zip(inputs, arrays, strict=False):
+            if array.shape != desc.shape:
+                resized = [with_shape(d, x.shape) for d, x in zip(inputs, arrays, strict=False)]
+                self.reshape(resized[: len(self.data)], resized[len(self.data) :])
+                break
+        for desc, array in zip(inputs, arrays, strict=False):
+            if desc.name in self._arguments:
+                self._arguments[desc.name][:] = array
 
     def clear_gradients(self, keep: Collection[str] = ()) -> None:
         """Leaves the gradients as a pass that did not use their weights would."""

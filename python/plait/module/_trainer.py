@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from .. import optimizer as optimizers
 from ..kvstore import KVStore
@@ -75,24 +75,28 @@ class Trainer:
         """Takes them in the order of their gradients, or an early update would block a stream."""
         if not learners:
             return
-        if self.workers and self.updates_in_store:
-            self.workers.store.push(*_keys_and_gradients(learners))
+        workers, updater, indexes = self.workers, self.updater, self.indexes
+        if workers and self.updates_in_store:
+            workers.store.push(*_keys_and_gradients(learners))
             for learner in learners:
-                learner.weight.follow(self.workers.store)
-            return
-        is_alone = len(learners[0].gradients) == 1
-        if self.workers:
-            totals = [learner.total for learner in learners]
-            self.workers.add_up(*_keys_and_gradients(learners), out=totals)
-        for learner in learners:
-            weight = learner.weight
-            if self.workers:
-                total = learner.total
-            else:
-                total = learner.gradients[0] if is_alone else add_up(learner.gradients)
-            self.updater(self.indexes[weight.name], total, weight.arrays[0])
-            if not is_alone:
+                learner.weight.follow(workers.store)
+        elif workers is None and len(learners[0].gradients) == 1:
+            for learner in learners:
+                weight = learner.weight
+                updater(indexes[weight.name], learner.gradients[0], weight.arrays[0])
+        else:
+            for learner, total in zip(learners, self._totals(learners), strict=True):
+                weight = learner.weight
+                updater(indexes[weight.name], total, weight.arrays[0])
                 weight.follow()
+
+    def _totals(self, learners: Sequence[Learner]) -> Iterable[NDArray]:
+        """Each weight's gradient over all contexts and workers."""
+        if self.workers is None:
+            return (add_up(learner.gradients) for learner in learners)
+        totals = [learner.total for learner in learners]
+        self.workers.add_up(*_keys_and_gradients(learners), out=totals)
+        return totals
 
 
 def _keys_and_gradients(learners: Sequence[Learner]) -> tuple[list[str], list[list[NDArray]]]:
