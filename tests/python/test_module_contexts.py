@@ -1,6 +1,7 @@
 """Several contexts, and several workers, give what one context gives on the whole batch."""
 
 import logging
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import plait as mx
 from plait import nd, sym
 from plait.io import DataBatch, DataDesc
 from support.modules import assert_same_parameters, on_two_workers, parameters, stepped
+from support.ranks import needs_mpi, run_ranks
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(20, 4)), RNG.integers(3, size=20)
@@ -201,6 +203,15 @@ class TestContexts:
 
 
 class TestStores:
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("kvstore", ["local", "device"])
+    def test_two_gpus(self, kvstore):
+        if mx.context.num_gpus() < 2:
+            pytest.skip("needs two GPUs")
+        module = fitted(labelled(context=[mx.gpu(0), mx.gpu(1)]), kvstore=kvstore)
+        batches = [batch(slice(1)), batch()]
+        assert_same_parameters(stepped(module, batches), stepped(fitted(labelled()), batches))
+
     @pytest.mark.parametrize("count", [1, 3])
     def test_its_own_optimizer_does_the_updates(self, count):
         store, settings = mx.kv.create(), {"learning_rate": 0.2, "momentum": 0.9}
@@ -298,6 +309,38 @@ class TestWorkers:
         first, second = map(parameters, modules)
         np.testing.assert_equal(first, second)
         assert_allclose(first["bn_moving_mean"], X.mean(axis=0), atol=1e-6)
+
+    @needs_mpi
+    def test_ranks_with_unequal_data_and_seeds_save_one_checkpoint(self, tmp_path):
+        code = """
+            import warnings, zlib
+            import numpy as np
+
+            warnings.simplefilter("ignore")
+            table = mx.sym.var("table_weight", stype="row_sparse")
+            net = mx.sym.Embedding(mx.sym.var("data"), table, 40, 3, sparse_grad=True)
+            net = mx.sym.FullyConnected(mx.sym.BatchNorm(net), num_hidden=3)
+            for has_optimizer in False, True:
+                store = mx.kv.create("dist_sync")
+                if has_optimizer:
+                    store.set_optimizer(mx.optimizer.Adam())
+                mx.random.seed(store.rank)
+                ids = np.random.default_rng(store.rank).integers(40, size=(8 + 4 * store.rank, 2))
+                module = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax"))
+                module.fit(
+                    mx.io.NDArrayIter(ids, ids[:, 0] % 3, 4),
+                    kvstore=store,
+                    sparse_row_id_fn=lambda batch: {"table_weight": batch.data[0]},
+                    epoch_end_callback=mx.callback.do_checkpoint(prefix + str(has_optimizer)),
+                    num_epoch=10,
+                )
+                saved = mx.model.load_params(prefix + str(has_optimizer), 10)
+                for groups in module.get_params(), saved:
+                    arrays = [x.asnumpy() for group in groups for x in group.values()]
+                    print(has_optimizer, zlib.crc32(b"".join(x.tobytes() for x in arrays)))
+        """
+        lines = run_ranks(3, f"prefix = {str(tmp_path / 'net')!r}", code)
+        assert list(Counter(lines).values()) == [6, 6]
 
 
 def with_state():
