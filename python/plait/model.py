@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from . import symbol as sym
 from ._checkpoint import Params, params_path, read_params, symbol_path, write_params
+from ._feed_forward import FeedForward
 from ._files import FilePath
 from .metric import EvalMetric
 from .ndarray import NDArray
 from .symbol import Symbol
 
-__all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
+__all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 
 class BatchEndParam(NamedTuple):

@@ -1,8 +1,8 @@
-"""Buckets, chains and Python losses, each beside a plain Module or NumPy."""
+"""Buckets, chains, Python losses and FeedForward, each beside a plain Module or NumPy."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import plait as mx
 from plait import nd, sym
@@ -260,6 +260,38 @@ class TestChains:
         assert module.score(NDArrayIter(X, Y, 6), "acc") == one.score(NDArrayIter(X, Y, 6), "acc")
 
 
+class TestFeedForward:
+    def test_it_trains_saves_and_predicts_as_a_module(self, tmp_path):
+        one = fitted(whole())
+        model = mx.model.FeedForward.create(
+            head(body()), NDArrayIter(X, Y, 6), num_epoch=3, arg_params=start(), **SETTINGS
+        )
+        model.save(tmp_path / "net")
+        loaded = mx.model.FeedForward.load(tmp_path / "net", 3, numpy_batch_size=5)
+        expected = one.predict(X).asnumpy()
+        for rows in slice(None), slice(2):
+            assert_allclose(loaded.predict(X[rows]), expected[rows], atol=1e-5)
+        _, data, labels = loaded.predict(NDArrayIter(X, Y, 5), return_data=True)
+        assert_allclose(data, X, 1e-6)
+        assert_array_equal(labels, Y)
+        assert loaded.score(NDArrayIter(X, Y, 6)) == np.mean(expected.argmax(axis=1) == Y)
+
+        loaded.arg_params["fc_weight"] = nd.zeros((3, 5))
+        assert np.ptp(loaded.predict(X), axis=0).max() == 0
+
+    def test_arrays_and_epochs_of_a_given_size(self):
+        calls = []
+        model = mx.model.FeedForward(head(body()), num_epoch=2, epoch_size=5, numpy_batch_size=4)
+        model.fit(
+            X,
+            Y[:, None],
+            eval_data=(X, Y),
+            batch_end_callback=lambda param: calls.append(param.nbatch),
+            eval_end_callback=lambda param: calls.append(param.eval_metric.num_inst),
+        )
+        assert calls == [0, 1, 2, 3, 4, 12] * 2
+
+
 def wider_when_short(length):
     return head(body(sym.tile(DATA.sum(axis=1), (1, 6 - length)))), ["data"], ["softmax_label"]
 
@@ -306,6 +338,8 @@ MISTAKES = [
         ValueError,
         r"shape \(6, 4\), got \(6,\)",
     ),
+    (lambda: mx.model.FeedForward(head(DATA), num_epoch=1).fit(X), ValueError, "labels as y"),
+    (lambda: mx.model.FeedForward(head(DATA)).predict(X), RuntimeError, "call fit or load"),
 ]
 
 

@@ -5,8 +5,7 @@ import textwrap
 import numpy as np
 import pytest
 
-import plait as mx
-from support.peers import run_in_peer
+from support.peers import run_in_peer, run_in_plait
 
 pytestmark = pytest.mark.peers
 
@@ -76,12 +75,6 @@ def program(snippet):
     return textwrap.dedent(PRELUDE) + textwrap.dedent(snippet)
 
 
-def run_in_plait(snippet, **inputs):
-    scope = {"mx": mx, "np": np, "out": {}, **inputs}
-    exec(program(snippet), scope)
-    return scope["out"]
-
-
 def assert_agree(ours, theirs):
     assert ours.keys() == theirs.keys()
     for case, expected in theirs.items():
@@ -136,12 +129,21 @@ PROGRAMS = {
             start(module, batches := mx.io.NDArrayIter(x, y, 8))
             follow(case, module, batches)
     """,
+    "FeedForward": """
+        net = mx.sym.SoftmaxOutput(dense(data, 3, "a"), name="softmax")
+        model = mx.model.FeedForward(net, cpus, 3, 5, initializer=mx.init.One(), **settings)
+        model.fit(mx.io.NDArrayIter(x, y, 6))
+        model.numpy_batch_size = 5
+        out["predicted"] = model.predict(x)
+        out["score"] = model.score(mx.io.NDArrayIter(x, y, 6))
+    """,
 }
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_both_agree(name):
-    assert_agree(run_in_plait(PROGRAMS[name]), run_in_peer("mxnet", program(PROGRAMS[name])))
+    code = program(PROGRAMS[name])
+    assert_agree(run_in_plait(code), run_in_peer("mxnet", code))
 
 
 def test_checkpoints_of_buckets_pass_both_ways(tmp_path):
@@ -158,7 +160,7 @@ def test_checkpoints_of_buckets_pass_both_ways(tmp_path):
         out["predicted"] = module.predict(batches).asnumpy()
     """
     ours, theirs = str(tmp_path / "ours"), str(tmp_path / "theirs")
-    saved = run_in_plait(save, prefix=ours)
+    saved = run_in_plait(program(save), prefix=ours)
     assert_agree(saved, run_in_peer("mxnet", program(load), prefix=ours))
     saved = run_in_peer("mxnet", program(save), prefix=theirs)
-    assert_agree(run_in_plait(load, prefix=theirs), saved)
+    assert_agree(run_in_plait(program(load), prefix=theirs), saved)

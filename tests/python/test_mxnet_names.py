@@ -91,6 +91,7 @@ ABSENT_NAMES = {
 OTHER_SIGNATURES = {
     r"(nd\.NDArray|executor\.Executor):handle": "functions make these, from no C handle",
     r"nd\.NDArray\.broadcast_to:shape": "it passes on any arguments to the operator",
+    r"model\.FeedForward\.(fit|create):eval_end_callback": "Module.fit logs the validation",
     r"rnn\.Conv\w+Cell:prefix": "None stands for MXNet's prefix",
     r"sym\.Group:create_fn": "there is one class of symbol",
 }

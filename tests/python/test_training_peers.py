@@ -1,20 +1,11 @@
 """The training toolkit beside MXNet 1.9.1: each program here runs under both."""
 
-import textwrap
-
 import numpy as np
 import pytest
 
-import plait as mx
-from support.peers import run_in_peer
+from support.peers import run_in_peer, run_in_plait
 
 pytestmark = pytest.mark.peers
-
-
-def run_in_plait(snippet, **inputs):
-    scope = {"mx": mx, "np": np, "out": {}, **inputs}
-    exec(textwrap.dedent(snippet), scope)
-    return scope["out"]
 
 
 def assert_both_agree(snippet, tolerance):
@@ -22,35 +13,6 @@ def assert_both_agree(snippet, tolerance):
     assert ours.keys() == theirs.keys()
     for case, expected in theirs.items():
         np.testing.assert_allclose(ours[case], expected, tolerance, tolerance, err_msg=case)
-
-
-def test_public_names_arguments_and_defaults_are_mxnets():
-    modules = ["io", "mod", "model"]
-    paths = []
-    for module in modules:
-        for name in getattr(mx, module).__all__:
-            public = getattr(getattr(mx, module), name)
-            members = vars(public) if not isinstance(public, type) else dir(public)
-            paths.append(f"{module}.{name}")
-            paths += [f"{module}.{name}.{member}" for member in members if member[0] != "_"]
-    snippet = """
-        import inspect, operator
-
-        def show(default):
-            return default.dumps() if isinstance(default, mx.init.Initializer) else repr(default)
-
-        for path in map(str, paths):
-            public = operator.attrgetter(path)(mx)
-            arguments = []
-            if inspect.isfunction(public) or inspect.isclass(public):
-                arguments = inspect.signature(public).parameters.values()
-            out[path] = str([
-                (a.name, int(a.kind), show(getattr(a.default, "__name__", a.default)))
-                for a in arguments
-            ])
-    """
-    theirs = run_in_peer("mxnet", snippet, paths=paths)
-    assert run_in_plait(snippet, paths=paths) == {path: str(text) for path, text in theirs.items()}
 
 
 def test_a_seed_gives_the_same_batches():

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from numpy.typing import ArrayLike
 
+import plait as mx
+
 _ENVIRONMENTS = Path(__file__).resolve().parents[2] / ".peers"
 _IMPORTS = {"mxnet": "import mxnet as mx", "torch": "import torch"}
 
@@ -52,3 +54,10 @@ def run_in_peer(peer: str, snippet: str, /, **inputs: ArrayLike) -> dict[str, np
             pytest.fail(f"the snippet failed under {peer}:\n{process.stderr}", pytrace=False)
         with np.load(received) as outputs:
             return dict(outputs)
+
+
+def run_in_plait(snippet: str, /, **inputs: ArrayLike) -> dict[str, ArrayLike]:
+    """Runs in this process a snippet that is written for MXNet."""
+    scope = {"mx": mx, "np": np, "out": {}, **inputs}
+    exec(textwrap.dedent(snippet), scope)
+    return scope["out"]

@@ -11,7 +11,7 @@ MODULES = [
         for part in ("", ".op", ".contrib", ".image", ".linalg", ".random")
     ),
     *("nd.utils", "attribute", "autograd", "executor", "monitor", "name", "operator", "random"),
-    *("image", "io", "mod", "recordio", "rnn", "test_utils"),
+    *("image", "io", "mod", "model", "recordio", "rnn", "test_utils"),
     *("callback", "contrib.tensorboard", "init", "lr_scheduler", "metric"),
     *("optimizer", "optimizer.contrib"),
 ]
