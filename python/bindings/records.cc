@@ -1,6 +1,7 @@
-// RecordIO files, and encoding the images that go into them.
+// RecordIO files, and resizing and encoding the images that go into them.
 
 #include "io/image/encode.h"
+#include "io/image/resize.h"
 #include "io/record/image_record.h"
 #include "io/record/index.h"
 #include "io/record/reader.h"
@@ -71,6 +72,9 @@ void BindRecords(py::module_& module) {
       .def("write", &RecordWriter::Write)
       .def("close", &RecordWriter::Close);
   module.def("parse_image_record", ParseImageRecord);
+  module.def("resize_image", [](const NDArray& image, int64_t width, int64_t height, int filter) {
+    return io::Resize(image, {width, height}, static_cast<io::Filter>(filter));
+  });
   module.def("encode_jpeg", Encoder(io::EncodeJpeg));
   module.def("encode_png", Encoder(io::EncodePng));
 }

@@ -122,7 +122,9 @@ def _walk(root: str, folder: str, above: frozenset[str]) -> Iterator[tuple[str, 
 def _parse(line: str) -> tuple[int, tuple[float, ...], str]:
     start = _ID_AND_SEPARATOR.match(line)
     fields = _split(line[start.end() :], start[2]) if start else []
-    if start is None or len(fields) < 2 or not fields[-1] or "\0" in line:
+    # In a line with tabs, "1 500" is not an id and a label.
+    is_mixed = start is not None and "\t" in line and start[2] != "\t"
+    if start is None or is_mixed or len(fields) < 2 or not fields[-1] or "\0" in line:
         raise ValueError(f"expected an id, labels and a path, got {line[:80]!r}")
     if int(start[1]) >= 2**64:
         raise ValueError(f"the id {start[1]} is not below 2**64")

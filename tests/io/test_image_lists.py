@@ -34,6 +34,7 @@ def test_any_form_gives_the_clean_files_images(tmp_path, contents):
         ("x\t1\ta.bmp\n" + CLEAN, "line 1: expected an id"),
         ("a.jpg 1\n", "line 1: expected an id"),
         ("-1\t1\ta.jpg\n", "line 1: expected an id"),
+        ("1 500\t1\ta.jpg\n", "line 1: expected an id"),
         ("1.5\t1\ta.jpg\n", "line 1: expected an id"),
         (CLEAN + "\n5\t1.0", "line 4: expected an id"),
         (CLEAN + "id\tlabel\tpath", "line 3: expected an id"),

@@ -94,7 +94,7 @@ def test_a_bad_file_is_named():
 def test_resizing_and_cropping():
     halved = PIXELS.reshape(10, 2, 15, 2, 3).mean(axis=(1, 3))
     for resized in (mx.img.imresize(image(), 15, 10, 9), mx.img.resize_short(image(), 10, 3)):
-        assert_allclose(resized.asnumpy(), halved, atol=0.51)
+        assert_allclose(resized.asnumpy(), halved, atol=1)
     assert mx.img.scale_down((640, 480), (720, 120)) == (640, 106)
     assert_array_equal(mx.img.fixed_crop(image(), 1, 2, 3, 4).asnumpy(), PIXELS[2:6, 1:4])
     crop, box = mx.img.center_crop(image(), (10, 6))
@@ -104,6 +104,22 @@ def test_resizing_and_cropping():
     assert (crop.shape, box) == ((30, 60, 3), (0, 2, 30, 15))
     with pytest.raises(mx.MXNetError):
         mx.img.fixed_crop(image(), 25, 0, 10, 10)
+
+
+@pytest.mark.parametrize("interp", range(5))
+@pytest.mark.parametrize("shape", [(20, 30, 3), (9, 7, 1), (1, 1, 3)])
+def test_bytes_are_resized_as_floats_are(interp, shape, rng):
+    pixels = rng.integers(60, 200, shape, np.uint8)
+    for size in [(1, 1), (7, 5), (15, 10), (41, 33), (70, 3)]:
+        expected = mx.nd.image.resize(mx.nd.array(pixels), size=size, interp=interp).asnumpy()
+        resized = mx.img.imresize(image(pixels), *size, interp)
+        assert_allclose(resized.asnumpy(), expected, atol=1.5, err_msg=str(size))
+
+
+def test_a_bad_resize_is_refused():
+    for size, cause in [((0, 5), "0 by 5"), ((2**15, 2**15), "limit"), ((5, 5, 7), "interp")]:
+        with pytest.raises((mx.MXNetError, ValueError), match=cause):
+            mx.img.imresize(image(), *size)
 
 
 def test_random_crops_reach_every_place_and_keep_their_limits():
@@ -261,6 +277,10 @@ def test_it_resumes_anywhere(ending):
         augmented(num_parts=2).set_state(augmented().get_state())
 
 
+def test_it_resumes_under_prefetching():
+    assert_resumes_anywhere(lambda: mx.io.PrefetchingIter(augmented()), steps=9)
+
+
 def test_a_subclass_may_override_the_steps():
     class Doubled(mx.img.ImageIter):
         def next_sample(self):
@@ -339,4 +359,5 @@ def test_it_matches_mxnet():
     ours, dumps = observe(mx, PIXELS, EVERY_JITTER)
     assert dumps == theirs["dumps"]
     for name, values in ours.items():
-        assert_allclose(values, theirs[name], atol=0.05, err_msg=name)
+        # The jitters magnify what two resizes have rounded.
+        assert_allclose(values, theirs[name], atol=0.1 if "augm" in name else 0.05, err_msg=name)

@@ -16,6 +16,7 @@ from .. import ndarray as nd
 from .._image_lists import ListedImage, read_image
 from .._network import printable
 from ..base import MXNetError
+from ..image import resize_short
 from .progress import ProgressBar
 
 _BILINEAR, _AREA = 1, 3
@@ -60,12 +61,8 @@ class Conversion:
         side = min(pixels.shape[:2])
         if self.shorter_side in (0, side):
             return pixels
-        return nd.image.resize(
-            nd.array(pixels, dtype=np.uint8),
-            size=self.shorter_side,
-            keep_ratio=True,
-            interp=_AREA if self.shorter_side < side else _BILINEAR,
-        ).asnumpy()
+        method = _AREA if self.shorter_side < side else _BILINEAR
+        return resize_short(nd.array(pixels, dtype=np.uint8), self.shorter_side, method).asnumpy()
 
 
 @dataclass

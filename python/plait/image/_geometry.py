@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _core
 from .. import ndarray as nd
 from ..ndarray import NDArray
 from . import _draws
@@ -36,6 +37,10 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
     elif interp == _BY_DIRECTION:
         grows, shrinks = w > width and h > height, w < width and h < height
         interp = _BICUBIC if grows else _AREA if shrinks else _BILINEAR
+    elif interp not in range(_LANCZOS + 1):
+        raise ValueError(f"interp is from 0 to 4, or 9 or 10, got {interp!r}")
+    if src.dtype == np.uint8 and src.shape[2] in (1, 3) and src.context.device_type == "cpu":
+        return deliver(_core.resize_image(src, w, h, interp), out)
     return deliver(nd.image.resize(src, size=(w, h), interp=interp), out)
 
 
