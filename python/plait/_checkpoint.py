@@ -24,6 +24,10 @@ def params_path(prefix: FilePath, epoch: int) -> str:
     return f"{os.fspath(prefix)}-{epoch:04d}.params"
 
 
+def states_path(prefix: FilePath, epoch: int) -> str:
+    return f"{os.fspath(prefix)}-{epoch:04d}.states"
+
+
 def write_params(
     path: FilePath, arg_params: Mapping[str, NDArray], aux_params: Mapping[str, NDArray]
 ) -> None:

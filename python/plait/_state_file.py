@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 import json
 import math
@@ -59,7 +60,26 @@ def read(file: BinaryIO, kind: str, source: str) -> Any:
         raise MXNetError(f"cannot load {source}: its description is malformed: {error}") from None
 
 
-def is_storable(value: object) -> bool:
+def storable_attributes(thing: object) -> dict[str, Any]:
+    """Those that a state file can hold."""
+    return {name: x for name, x in getattr(thing, "__dict__", {}).items() if _is_storable(x)}
+
+
+def set_attributes(thing: object, loaded: Mapping[str, Any]) -> None:
+    """Keeps what a file does not: the device of an array, and the class of a dict."""
+    for name, value in loaded.items():
+        match vars(thing).get(name), value:
+            case NDArray() as old, NDArray():
+                vars(thing)[name] = value.as_in_context(old.context)
+            case dict() as old, dict():
+                new = vars(thing)[name] = copy.copy(old)
+                new.clear()
+                new.update(value)
+            case _:
+                vars(thing)[name] = value
+
+
+def _is_storable(value: object) -> bool:
     try:
         _describe(value, (), [])
     except (TypeError, RecursionError):

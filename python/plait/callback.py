@@ -172,12 +172,10 @@ def module_checkpoint(
     mod: Module, prefix: FilePath, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """Like `do_checkpoint`, but saves through `mod.save_checkpoint`."""
-    if save_optimizer_states:  # Refuse now, not when the first epoch's work would be lost.
-        raise NotImplementedError("optimizer-state files are not supported")
 
     def save(iter_no: int, sym: object = None, arg: object = None, aux: object = None) -> None:
         if _is_due(iter_no, period):
-            mod.save_checkpoint(prefix, iter_no + 1)
+            mod.save_checkpoint(prefix, iter_no + 1, save_optimizer_states)
 
     return save
 

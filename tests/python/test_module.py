@@ -265,12 +265,7 @@ MISTAKES = [
     (lambda: ready().prepare(batch(), lambda _: {"w": 0}), ValueError, r"gave \['w'\]"),
     (fit, ValueError, "num_epoch"),
 ]
-UNSUPPORTED = [
-    lambda: mx.mod.Module(network(), compression_params={"type": "2bit"}),
-    lambda: mx.mod.Module.load("absent", 1, load_optimizer_states=True),
-    lambda: ready().save_checkpoint("absent/net", 1, save_optimizer_states=True),
-    lambda: mx.callback.module_checkpoint(ready(), "absent/net", save_optimizer_states=True),
-]
+UNSUPPORTED = [lambda: mx.mod.Module(network(), compression_params={"type": "2bit"})]
 
 
 @pytest.mark.parametrize("mistake, error, message", MISTAKES)

@@ -100,13 +100,16 @@ def test_saving_clears_the_temporary_files_of_dead_writers_only(tmp_path):
 def test_a_full_disk_raises_and_leaves_the_old_files_whole(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failures = run_child("""
-        import pathlib, resource, plait._state_file
+        import pathlib, resource
         module = mx.mod.Module(mx.sym.SoftmaxOutput(
             mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=100), name="softmax"))
         data = mx.io.NDArrayIter(np.ones((2, 100)), np.ones(2), 2)
         module.fit(data, optimizer="adam", num_epoch=1)
+        run = mx.resume.Checkpointer(".", {"module": module})
+        run.resume()
         saves = [
-            lambda: mx._state_file.save("file", "test", module.get_params()),
+            run.save,
+            lambda: module.save_optimizer_states("net.states"),
             lambda: module.save_checkpoint("net", 0),
         ]
         for save in saves:
@@ -122,6 +125,8 @@ def test_a_full_disk_raises_and_leaves_the_old_files_whole(tmp_path, monkeypatch
             except mx.MXNetError as error:
                 print(error)
         assert files() == before
+        run.resume()
+        assert module._optimizer.num_update == 1
     """)
-    names = ["file", "net-0000.params"]
+    names = [tmp_path / "save-2.rank-0-of-1.plait", "net.states", "net-0000.params"]
     assert failures.splitlines() == [f"cannot write '{name}': File too large" for name in names]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import ndarray as nd
+from .._files import FilePath
 from ..base import MXNetError
 from ..context import Context, cpu
 from ..ndarray import NDArray
@@ -123,6 +125,19 @@ class KVStore:
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """Has `push` update the values with `optimizer`, which knows each by its key."""
         self._set_updater(Updater(optimizer))
+
+    def save_optimizer_states(self, fname: FilePath, dump_optimizer: bool = False) -> None:
+        """Saves what `Updater.get_states` gives, replacing the file atomically."""
+        self._optimizer_updater()._save(fname, dump_optimizer)
+
+    def load_optimizer_states(self, fname: FilePath) -> None:
+        """Loads a file that `save_optimizer_states` wrote, here or in MXNet."""
+        self._optimizer_updater()._load(os.fsdecode(fname), self._values)
+
+    def _optimizer_updater(self) -> Updater:
+        if not isinstance(self._updater, Updater):
+            raise MXNetError("the store has no optimizer: call set_optimizer first")
+        return self._updater
 
     def _set_updater(self, updater: Callable[[Index, NDArray, NDArray], None]) -> None:
         """Has `push` call `updater(key, sum, value)`. MXNet's programs use this name."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,8 +21,12 @@ from ..model import BatchEndParam
 from ..monitor import Monitor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
+from ._run import Run
 from ._steps import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, OptimizerParams, RowIdFn, Steps
 from ._workers import Workers
+
+if TYPE_CHECKING:
+    from ..resume import Checkpointer
 
 _Callback: TypeAlias = Callable[..., object]
 _Callbacks: TypeAlias = _Callback | Sequence[_Callback] | None
@@ -54,6 +58,8 @@ class BaseModule(Steps):
         validation_metric: MetricSpec | None = None,
         monitor: Monitor | None = None,
         sparse_row_id_fn: RowIdFn | None = None,
+        *,
+        checkpoint: Checkpointer | FilePath | None = None,
     ) -> None:
         """Trains from `begin_epoch` up to `num_epoch`, scoring `eval_data` after each epoch.
 
@@ -63,6 +69,9 @@ class BaseModule(Steps):
 
         The workers of a `kvstore` start from the parameters of rank 0, and end each epoch together,
         with equal parameters. All of them run the callbacks, but only rank 0 logs.
+
+        `checkpoint` is a folder or a `resume.Checkpointer`. The whole run is saved there now and
+        then, and after each epoch. If it holds a save already, training goes on from that.
         """
         if num_epoch is None:
             raise ValueError("fit needs num_epoch, the epoch at which to stop")
@@ -77,10 +86,15 @@ class BaseModule(Steps):
         for holder in self._holders():
             holder._trainer.broadcast(holder._replicas)
 
-        for epoch in range(begin_epoch, num_epoch):
+        run = Run(train_data, begin_epoch)
+        if checkpoint is not None:
+            from ..resume._fit import SavedRun  # That package builds on this one.
+
+            run = SavedRun(train_data, begin_epoch, self, eval_metric, checkpoint)
+        for epoch in range(run.epoch, num_epoch):
             start = time.perf_counter()
             for name, value in self._train_epoch(
-                epoch, train_data, eval_metric, batch_end_callback, monitor, sparse_row_id_fn
+                run, train_data, eval_metric, batch_end_callback, monitor, sparse_row_id_fn
             ):
                 self._report("Epoch[%d] Train-%s=%f", epoch, name, value)
             self._average_aux_states()
@@ -97,7 +111,7 @@ class BaseModule(Steps):
                     sparse_row_id_fn=sparse_row_id_fn,
                 ):
                     self._report("Epoch[%d] Validation-%s=%f", epoch, name, value)
-            train_data.reset()
+            run.end_epoch()
 
     def score(
         self,
@@ -188,20 +202,22 @@ class BaseModule(Steps):
 
     def _train_epoch(
         self,
-        epoch: int,
+        run: Run,
         train_data: DataIter,
         eval_metric: metric.EvalMetric,
         batch_end_callback: _Callbacks,
         monitor: Monitor | None,
         sparse_row_id_fn: RowIdFn | None,
     ) -> list[tuple[str, float]]:
-        """Trains on every batch, and returns the metric's names and values."""
-        eval_metric.reset()
-        batches = self._in_step(train_data)
+        """Trains on every batch left in the epoch, and returns the metric's names and values."""
+        epoch = run.epoch
+        if run.nbatch == 0:
+            eval_metric.reset()
+        batches = self._in_step(run.batches())
         data_batch = next(batches, None)
         if data_batch is None:
             raise ValueError(f"train_data gave no batch in epoch {epoch}; it may need a reset")
-        for nbatch in itertools.count():
+        for nbatch in itertools.count(run.nbatch):
             if monitor is not None:
                 monitor.tic()
             self.prepare(data_batch, sparse_row_id_fn=sparse_row_id_fn)
@@ -217,6 +233,7 @@ class BaseModule(Steps):
                 _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
             if next_data_batch is None:
                 break
+            run.end_batch()
             data_batch = next_data_batch
         return results
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import model
-from .._checkpoint import Params
+from .._checkpoint import Params, states_path
 from .._files import FilePath
 from .._streaming import Snapshot
 from ..context import cpu
@@ -17,12 +18,13 @@ from ..kvstore import KVStore
 from ..metric import EvalMetric
 from ..monitor import Monitor
 from ..ndarray import NDArray
-from ..optimizer import Optimizer, Updater
+from ..optimizer import Optimizer, Updater, _state_files
 from ..symbol import Symbol
 from ._base import BaseModule
 from ._places import Contexts, Groups, places_of
 from ._replicas import Replicas
 from ._roles import Roles
+from ._saved_states import restore_states
 from ._steps import (
     DEFAULT_INITIALIZER,
     DEFAULT_OPTIMIZER_PARAMS,
@@ -36,7 +38,6 @@ from ._trainer import Trainer
 from ._workers import store_for
 
 _CPU = cpu()
-_NO_STATE_FILES = "optimizer-state files are not supported"
 
 
 class Module(BaseModule):
@@ -75,17 +76,21 @@ class Module(BaseModule):
         self._roles = Roles(symbol, data_names, label_names, fixed_param_names, state_names)
         self._output_names = symbol.list_outputs()
         self._loaded_params: tuple[Params, Params] = ({}, {})
+        self._states_to_load: str | None = None
 
     @staticmethod
     def load(
         prefix: FilePath, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
     ) -> Module:
-        """Makes a module from a checkpoint, ready to bind. `kwargs` go to the constructor."""
-        if load_optimizer_states:
-            raise NotImplementedError(_NO_STATE_FILES)
+        """Makes a module from a checkpoint, ready to bind. `kwargs` go to the constructor.
+
+        With `load_optimizer_states`, `init_optimizer` goes on to load `PREFIX-EPOCH.states`.
+        """
         symbol, arg_params, aux_params = model.load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
         module._hold(arg_params, aux_params)
+        if load_optimizer_states:
+            module._states_to_load = os.path.abspath(states_path(prefix, epoch))
         return module
 
     def save_checkpoint(
@@ -95,18 +100,22 @@ class Module(BaseModule):
         save_optimizer_states: bool = False,
         remove_amp_cast: bool = True,
     ) -> None:
-        """Saves the symbol and parameters as `model.save_checkpoint` does."""
-        if save_optimizer_states:
-            raise NotImplementedError(_NO_STATE_FILES)
+        """Saves the symbol and parameters as `model.save_checkpoint` does.
+
+        `save_optimizer_states` adds `PREFIX-EPOCH.states`.
+        """
+        if save_optimizer_states:  # First, so that a new parameter file never lacks its states.
+            self.save_optimizer_states(states_path(prefix, epoch))
         model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
 
     def save_optimizer_states(self, fname: FilePath) -> None:
-        """Optimizer-state files are not supported."""
-        raise NotImplementedError(_NO_STATE_FILES)
+        """Saves the optimizer's states, its counts of updates and its schedule's progress."""
+        self._updater._save(fname, dump_optimizer=False)
 
     def load_optimizer_states(self, fname: FilePath) -> None:
-        """Optimizer-state files are not supported."""
-        raise NotImplementedError(_NO_STATE_FILES)
+        """Loads a file that `save_optimizer_states` wrote on any contexts, here or in MXNet."""
+        with _state_files.opened(os.fsdecode(fname), self._optimizer) as record:
+            restore_states(self._trainer, self._replicas, record)
 
     @property
     def data_names(self) -> list[str]:
@@ -211,6 +220,13 @@ class Module(BaseModule):
         store = store_for(kvstore)
         self._trainer = Trainer(self._symbol, self._replicas, store, optimizer, optimizer_params)
         self.optimizer_initialized = True
+        if self._states_to_load is not None:
+            try:
+                self.load_optimizer_states(self._states_to_load)
+            except BaseException:  # A second try must not go on with empty states.
+                self.optimizer_initialized = False
+                raise
+            self._states_to_load = None
 
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Uses the optimizer, its states and the store of a module that has all these weights."""
