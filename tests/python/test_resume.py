@@ -75,6 +75,10 @@ def sequential():
     return module, shuffled(), adam()
 
 
+def sequential_with_one_optimizer():
+    return *sequential()[:2], {"optimizer": mx.optimizer.Adam(rescale_grad=1 / 4)}
+
+
 def bucketing():
     def graph(length):
         words = mx.sym.Embedding(mx.sym.var("data"), input_dim=3, output_dim=2, name="words")
@@ -180,6 +184,7 @@ def run(job, checkpoint=None, stop_at=None, num_epoch=3):
         optimizer_in_the_store,
         data_read_ahead,
         sequential,
+        sequential_with_one_optimizer,
         bucketing,
         sparse_table,
         streaming,

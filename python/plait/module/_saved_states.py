@@ -19,6 +19,10 @@ def restore_states(trainer: Trainer, replicas: Replicas, record: _saving.Record)
     if unknown := [name for name in names.values() if name not in replicas.weights]:
         raise ValueError(f"there are states for {unknown}, which the network lacks")
     record = _saving.renumbered(record, {key: trainer.indexes[name] for key, name in names.items()})
+    # The optimizer may serve other modules too, whose counts must stay.
+    own = set(trainer.indexes.values())
+    counts = trainer.updater.optimizer._index_update_count
+    record["counts"] |= {index: count for index, count in counts.items() if index not in own}
     weights = {trainer.indexes[name]: replicas.weights[name].arrays[0] for name in names.values()}
     if trainer.workers and trainer.updates_in_store:
         weights = {name: trainer.workers.store._values[name] for name in weights}
