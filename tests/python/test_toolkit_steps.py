@@ -20,12 +20,14 @@ def assert_plait_gives(expected, program):
         np.testing.assert_allclose(scope["out"][case], values, 2e-5, 2e-6, err_msg=case)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_against_the_recording(name):
+def test_against_the_recording(name, device):
     with np.load(RECORDING) as recording:
         cases = [key for key in recording if key.startswith(f"{name}: ")]
         expected = {key.removeprefix(f"{name}: "): recording[key] for key in cases}
-    assert_plait_gives(expected, PROGRAMS[name])
+    with mx.Context(device):
+        assert_plait_gives(expected, PROGRAMS[name])
 
 
 @pytest.mark.peers
