@@ -85,6 +85,7 @@ def last_drawings(screen):
 
 @pytest.mark.parametrize("total, first", [(4, " 4/4 "), (None, " 4batch ")])
 def test_a_bar_for_each_epoch(total, first):
+    pytest.importorskip("tqdm")
     screen = io.StringIO()
     bar = mx.callback.TqdmBar(total, file=screen)
     fit(batch_end_callback=bar, epoch_end_callback=None if total else bar.close)
@@ -97,6 +98,7 @@ def test_a_bar_for_each_epoch(total, first):
 
 @pytest.mark.parametrize("interval, reads", [(0, 51), (1e6, 1)])
 def test_a_bar_reads_the_metric_only_to_draw_it(interval, reads):
+    pytest.importorskip("tqdm")
     metric, screen = Counted("reads"), io.StringIO()
     bar = mx.callback.TqdmBar(60, file=screen, mininterval=interval, miniters=1)
     for nbatch in range(10, 60):  # As when a run resumes.
@@ -146,6 +148,7 @@ def scalars(folder):
 
 
 def test_scalars_reach_the_event_files(tmp_path):
+    pytest.importorskip("tensorboardX")
     log = mx.contrib.tensorboard.LogMetricsCallback
     train, held_out = log(tmp_path / "a", period=3, by_batch=True), log(tmp_path / "b", "eval")
     fit(batch_end_callback=train, eval_end_callback=held_out)
@@ -156,6 +159,7 @@ def test_scalars_reach_the_event_files(tmp_path):
 
 
 def test_the_end_of_the_program_writes_what_is_queued(tmp_path):
+    pytest.importorskip("tensorboardX")
     run_child(f"""
         import sys
         import plait as mx
