@@ -135,6 +135,22 @@ def test_a_pooled_correlation_is_exact_far_from_zero(rng):
     assert measure.get_global()[1] == pytest.approx(np.corrcoef(label.flat, pred.flat)[0, 1])
 
 
+def test_a_saved_run_holds_the_batches_that_are_not_yet_read(tmp_path, rng):
+    def make():
+        return metric.create([*["acc", "ce", "pcc", "auc", "mse"], metric.MCC(average="micro")])
+
+    whole, resumed = make(), make()
+    batches = [(rng.integers(2, size=9), rng.dirichlet([1, 1], 9)) for _ in range(3)]
+    update(whole, *batches[0]).reset_local()
+    update(whole, *batches[1])
+    run = mx.resume.Checkpointer(tmp_path, {"metric": whole})
+    run.save(run.resume(1))
+    assert mx.resume.Checkpointer(tmp_path, {"metric": resumed}).resume(0) == 1
+    for measure in (whole, resumed):
+        update(measure, *batches[2])
+    assert resumed.get() == whole.get() != whole.get_global() == resumed.get_global()
+
+
 def test_a_subclass_may_add_to_the_totals():
     class Generous(metric.Accuracy):
         def update(self, labels, preds):

@@ -44,7 +44,10 @@ def _total(is_global: bool, place: int) -> Any:
 
 
 class MeanMetric(EvalMetric):
-    """A metric whose `_score` queues what each pair of arrays adds to the totals."""
+    """A metric whose `_score` queues what each pair of arrays adds to the totals.
+
+    Saved runs hold its attributes by name, so those keep their names and their meanings.
+    """
 
     sum_metric, num_inst = _total(False, SUM), _total(False, COUNT)
     global_sum_metric, global_num_inst = _total(True, SUM), _total(True, COUNT)

@@ -20,7 +20,10 @@ _MOST_UNREAD = 64
 
 
 class HostMetric(EvalMetric):
-    """Queues copies of a few vectors from each batch, and makes records of them later."""
+    """Queues copies of a few vectors from each batch, and makes records of them later.
+
+    Saved runs hold its attributes by name, so those keep their names and their meanings.
+    """
 
     def __init__(self, name: str, output_names: Names, label_names: Names, **kwargs: Any) -> None:
         super().__init__(name, output_names, label_names, **{"has_global_stats": True} | kwargs)
