@@ -28,8 +28,7 @@ void Check(int status) {
 }
 
 // MPI's own waits spin, which would take a core from the backward pass. But data moves only inside
-// its calls. So this polls without pause while they find work, and ever less often when they do
-// not.
+// its calls. So this polls without pause while they find work, and else ever less often.
 void Await(MPI_Request request) {
   constexpr auto kIdlePoll = 5us;
   constexpr auto kLongestSpin = 50us;
@@ -60,6 +59,18 @@ MPI_Datatype TypeOf(DType dtype) {
   return dtype == DType::kFloat32 ? MPI_FLOAT : dtype == DType::kFloat64 ? MPI_DOUBLE : MPI_INT64_T;
 }
 
+void ChooseDefaults() {
+  const auto prefer = [](const char* name, const char* value) {
+    setenv(name, value, /*replace=*/0);
+  };
+  // Without mpirun, Open MPI would start a daemon in case the process ever spawns others.
+  prefer("OMPI_MCA_ess_singleton_isolated", "1");
+  // A ring. For two or three ranks it would choose a tree, whose root does all the adding.
+  prefer("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "1");
+  // With more ranks than cores its polls would yield, and `Await` would take that time for work.
+  prefer("OMPI_MCA_mpi_yield_when_idle", "0");
+}
+
 /// Returns false if the program has started MPI itself, as mpi4py does.
 bool StartMpi() {
   int was_started = 0;
@@ -68,10 +79,7 @@ bool StartMpi() {
   if (was_started != 0) {
     Check(MPI_Query_thread(&level));
   } else {
-    // Without mpirun, Open MPI would start a daemon in case the process ever spawns others.
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", /*replace=*/0);
-    // A ring. For two or three ranks it would choose a tree, whose root does all the adding.
-    setenv("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "1", /*replace=*/0);
+    ChooseDefaults();
     Check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
   }
   PLAIT_CHECK(level == MPI_THREAD_MULTIPLE, "Plait needs MPI to run with MPI_THREAD_MULTIPLE");
