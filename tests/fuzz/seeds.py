@@ -1,10 +1,13 @@
 """Writes the fuzzers' first inputs, and the words for the graphs' fuzzer, into a folder."""
 
+import io
+import itertools
 import json
 import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import plait as mx
 from support.files import array_file, graph, header, node, pooling, record, sparse_record
@@ -75,10 +78,21 @@ def table_seeds():
     yield b"\x03" + "label\n+1 qid:3 1:0.5 0:2 # 4\n-1\n".encode("utf-8-sig")
 
 
+def image_seeds():
+    forms = [{}, {"subsampling": 0}, {"progressive": True}, {"restart_marker_blocks": 2}]
+    forms = [{"format": "JPEG"} | form for form in forms] + [{"format": "PNG"}]
+    sizes = [(1, 1), (37, 2), (3, 40), (33, 35)]
+    for size, mode, form in itertools.product(sizes, ["L", "RGB"], forms):
+        file = io.BytesIO()
+        Image.radial_gradient("L").resize(size).convert(mode).save(file, **form)
+        yield file.getvalue()
+
+
 def main(folder):
     targets = {
         "arrays": array_seeds(),
         "graphs": map(str.encode, graph_seeds()),
+        "images": image_seeds(),
         "records": record_seeds(),
         "tables": table_seeds(),
     }
@@ -89,6 +103,7 @@ def main(folder):
     words = [*mx.operator.get_all_registered_operators(), "None", "-1", str(2**31), str(2**63 - 1)]
     (folder / "graphs.dict").write_text("".join(f"{json.dumps(word)}\n" for word in words))
     (folder / "arrays.dict").write_text('"\\xff\\xff\\xff\\xff\\xff\\xff\\xff\\xff"\n')
+    (folder / "images.dict").write_text('"\\xff\\xd9"\n"\\xff\\xda"\n"Exif\\x00\\x00"\n')
     (folder / "records.dict").write_text('"\\x0a\\x23\\xd7\\xce"\n')
     (folder / "tables.dict").write_text('"inf"\n"e-400"\n"qid:"\n"9223372036854775808"\n')
 
