@@ -24,6 +24,9 @@ void BindSymbols(py::module_& module);
 void BindGroups(py::module_& module);
 void BindKvstore(py::module_& module);
 void BindCallbacks(py::module_& module);
+void BindRecords(py::module_& module);
+void BindImageBatches(py::module_& module);
+void BindText(py::module_& module);
 
 /// What a dense `NDArray` object holds; null for any other object.
 Tracked* AsTracked(PyObject* object);

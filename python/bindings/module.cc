@@ -1,11 +1,5 @@
 #include "python/bindings/bindings.h"
 
-namespace plait::python {
-void BindImageBatches(py::module_& module);
-void BindRecords(py::module_& module);
-void BindText(py::module_& module);
-}  // namespace plait::python
-
 namespace {
 
 pybind11::handle error_type;
