@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from plait._cli import progress
+from plait import _status_line
 from plait.recordio import MXIndexedRecordIO, unpack
 from support.child import run_child
 from support.peers import run_in_peer
@@ -143,9 +143,15 @@ def test_mistakes_are_named(plait):
     assert "'photos/dog/up' is a link" in plait.error("im2rec a photos")
 
 
+def test_a_folder_with_no_image_is_pointed_out(plait):
+    Path("photos/cow").mkdir()
+    assert "no image is in cow, so" in plait("im2rec a photos").err
+    assert Path("a-classes.txt").read_text() == "cat\ndog\nwild/fox\n"
+
+
 def test_a_terminal_shows_a_bar(plait, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(progress, "_REDRAW_SECONDS", 0)
+    monkeypatch.setattr(_status_line, "_REDRAW_SECONDS", 0)
     assert f"a.rec  [{'=' * 24}]  5/5" in plait("im2rec a photos").err
 
 

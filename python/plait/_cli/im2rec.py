@@ -138,6 +138,8 @@ def _make_lists(prefix: str, options: argparse.Namespace) -> tuple[_Lists, list[
     images, classes, others = scan_folders(options.folder, options.exts)
     if others:
         note(f"leaving out what does not end in {' or '.join(options.exts)}: {listing(others)}")
+    if unused := _folders_without_class(options.folder, classes):
+        note(f"no image is in {listing(unused)}, so no label is kept for that")
     # The shares are drawn at random even with --no-shuffle, or each would get classes of its own.
     random.Random(options.seed).shuffle(images)
     lists = {}
@@ -153,6 +155,13 @@ def _make_lists(prefix: str, options: argparse.Namespace) -> tuple[_Lists, list[
     if stale := [p for p in _find_lists(Path(prefix)) if p.removesuffix(".lst") not in lists]:
         note(f"{listing(stale)} would be packed too, so delete what you no longer need")
     return lists, classes
+
+
+def _folders_without_class(root: str, classes: Iterable[str]) -> list[str]:
+    """A set that is packed apart may have images in these, and then other labels."""
+    folders = {path.name for path in Path(root).iterdir() if path.is_dir()}
+    used = {name.partition(os.sep)[0] for name in classes}
+    return sorted(name for name in folders - used if not name.startswith("."))
 
 
 def _shares(images: list[ListedImage], train_ratio: float | None, test_ratio: float) -> _Lists:

@@ -1,16 +1,14 @@
 """Shows how training goes."""
 
 import math
-import shutil
 import sys
 import time
 
+from .._status_line import StatusLine, bar
 from ..model import BatchEndParam
 
 _BAR_WIDTH = 16
-_REDRAW_SECONDS = 0.1
 _LOG_LINES_PER_EPOCH = 4
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
@@ -20,35 +18,29 @@ class Progress:
         self._epochs = epochs
         self._batches = batches
         self._batch_size = batch_size
-        self._on_terminal = sys.stdout.isatty()
-        self._epoch_start = self._last_drawn = time.perf_counter()
+        self._line = StatusLine(sys.stdout)
+        self._epoch_start = time.perf_counter()
 
     def __call__(self, param: BatchEndParam) -> None:
         done = param.nbatch + 1
+        is_milestone = done % math.ceil(self._batches / _LOG_LINES_PER_EPOCH) == 0
         if done == self._batches:
-            self._show(param, end="\n")
-            self._epoch_start = self._last_drawn
-        elif not self._on_terminal:
-            if done % math.ceil(self._batches / _LOG_LINES_PER_EPOCH) == 0:
-                self._show(param, end="\n")
-        elif time.perf_counter() - self._last_drawn >= _REDRAW_SECONDS:
-            self._show(param, end="")
+            self._line.draw(self._text(param), stays=True)
+            self._epoch_start = time.perf_counter()
+        elif self._line.is_due() if self._line.on_terminal else is_milestone:
+            self._line.draw(self._text(param))
 
-    def _show(self, param: BatchEndParam, end: str) -> None:
+    def _text(self, param: BatchEndParam) -> str:
         assert param.eval_metric is not None
         done = param.nbatch + 1
         metrics = [f"{name} {value:.3f}" for name, value in param.eval_metric.get_name_value()]
-        now = time.perf_counter()  # Reading the metric has waited for the batches.
-        seconds = now - self._epoch_start
+        # Reading the metric has waited for the batches.
+        seconds = time.perf_counter() - self._epoch_start
         speed = f"{done * self._batch_size / seconds:,.0f} images/s"
         fields = [f"Epoch {param.epoch + 1}/{self._epochs}", self._position(done), *metrics]
-        line = "  ".join([*fields, speed, f"{seconds:.0f} s"])
-        if self._on_terminal:  # A line that wraps cannot be redrawn.
-            line = _CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1]
-        print(line, end=end, flush=True)
-        self._last_drawn = now
+        return "  ".join([*fields, speed, f"{seconds:.0f} s"])
 
     def _position(self, done: int) -> str:
-        if not self._on_terminal:
-            return f"{done / self._batches:4.0%}"
-        return f"[{'=' * (_BAR_WIDTH * done // self._batches):<{_BAR_WIDTH}}]"
+        if self._line.on_terminal:
+            return bar(done, self._batches, _BAR_WIDTH)
+        return f"{done / self._batches:4.0%}"
