@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,22 @@ from ..ndarray import NDArray
 from ._batch import DataDesc
 from ._source import BatchSource
 
-FilePath: TypeAlias = str | os.PathLike[str]
+
+class PairSource(BatchSource):
+    """Batches of one data array and one label array."""
+
+    def getdata(self) -> NDArray:  # type: ignore[override]
+        """The data of the current batch: as in MXNet, an array and not a list of them."""
+        return self._current.data[0]
+
+    def getlabel(self) -> NDArray:  # type: ignore[override]
+        """The labels of the current batch, likewise."""
+        assert self._current.label is not None
+        return self._current.label[0]
 
 
-class FileIter(BatchSource):
-    """Batches of one data array and one label array, in main memory."""
+class FileIter(PairSource):
+    """Reads one of `num_parts` parts of its files, into main memory."""
 
     provide_data: list[DataDesc]
     provide_label: list[DataDesc]
@@ -32,15 +42,6 @@ class FileIter(BatchSource):
             raise ValueError(f"part_index must be below num_parts, {num_parts}, got {part_index}")
         if unknown:  # MXNet ignores them, and its programs pass some.
             warn(f"{type(self).__name__} has no use for {', '.join(unknown)}".encode())
-
-    def getdata(self) -> NDArray:  # type: ignore[override]
-        """The data of the current batch: as in MXNet, an array and not a list of them."""
-        return self._current.data[0]
-
-    def getlabel(self) -> NDArray:  # type: ignore[override]
-        """The labels of the current batch, likewise."""
-        assert self._current.label is not None
-        return self._current.label[0]
 
 
 def at_least(least: int, name: str, value: Any) -> int:

@@ -22,7 +22,7 @@ from ..base import MXNetError
 from ..context import cpu
 from ..ndarray import NDArray
 from ._batch import DataBatch, DataDesc
-from ._iterator import DataIter
+from ._file_iterator import PairSource
 from ._state import State, check_state, make_state
 
 # These tune MXNet's own threads and buffers, or describe a fourth channel.
@@ -37,7 +37,7 @@ _WITHOUT_EFFECT = {
 }
 
 
-class ImageRecordIter(DataIter):
+class ImageRecordIter(PairSource):
     """Yields images of `data_shape`, which is (channels, height, width), and their labels.
 
     The next `prefetch_buffer` batches are made as engine tasks. A damaged record raises when its
@@ -116,7 +116,6 @@ class ImageRecordIter(DataIter):
         self._setup = {"records": self._batches.records, "seed_aug": seed_aug, **order}
         self._epoch = self._taken = 0
         self._lock = threading.Lock()
-        self._current: DataBatch
 
         label_shape = (self.batch_size,) if width == 1 else (self.batch_size, width)
         self._data = DataDesc(data_name, (self.batch_size, *shape), NUMPY_TYPES[dtype])
@@ -139,32 +138,14 @@ class ImageRecordIter(DataIter):
         if self._taken:
             self._epoch, self._taken = self._epoch + 1, 0
 
-    def next(self) -> DataBatch:
+    def _advance(self) -> DataBatch:
         with self._lock:
             if self._taken == len(self):
                 raise StopIteration
             number = self._epoch * len(self) + self._taken
             (data, label), pad, records = self._batches.take(number)
             self._taken += 1
-            self._current = DataBatch([data], [label], pad, np.array(records, np.uint64))
-            return self._current
-
-    def iter_next(self) -> bool:
-        return next(self, None) is not None
-
-    def getdata(self) -> Any:
-        """The images of the current batch: one array, as in MXNet."""
-        return self._current.data[0]
-
-    def getlabel(self) -> Any:
-        """The labels of the current batch: one array, as in MXNet."""
-        return self._current.label and self._current.label[0]
-
-    def getindex(self) -> Any:
-        return self._current.index
-
-    def getpad(self) -> int | None:
-        return self._current.pad
+            return DataBatch([data], [label], pad, np.array(records, np.uint64))
 
     def get_state(self) -> State:
         return make_state("ImageRecordIter", self._setup, epoch=self._epoch, taken=self._taken)

@@ -10,10 +10,11 @@ import numpy as np
 
 from .. import ndarray as nd
 from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
+from .._files import FilePath
 from ..base import MXNetError
 from ..context import cpu
 from ._batch import DataBatch, DataDesc
-from ._file_iterator import FileIter, FilePath, at_least
+from ._file_iterator import FileIter, at_least
 from ._idx import read_idx
 from ._state import State, check_state, make_state
 

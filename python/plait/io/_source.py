@@ -21,8 +21,8 @@ class BatchSource(DataIter):
         raise NotImplementedError
 
     def next(self) -> DataBatch:
-        self.current_batch = self._advance()
-        return self.current_batch
+        self.current_batch = batch = self._advance()
+        return batch  # Another thread may have replaced the current one.
 
     def iter_next(self) -> bool:
         try:

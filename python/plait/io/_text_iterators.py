@@ -11,12 +11,13 @@ import numpy as np
 from .. import _core
 from .. import ndarray as nd
 from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
+from .._files import FilePath
 from ..context import cpu
 from ..ndarray import NDArray
 from ..ndarray.sparse import CSRNDArray
 from ..ndarray.sparse._parts import Parts, Shape
 from ._batch import DataBatch, DataDesc
-from ._file_iterator import FileIter, FilePath, at_least
+from ._file_iterator import FileIter, at_least
 from ._state import State, check_state, make_state
 
 _NO_FILE = ("NULL", None)
