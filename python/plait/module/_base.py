@@ -94,7 +94,7 @@ class BaseModule(Steps):
         for epoch in range(run.epoch, num_epoch):
             start = time.perf_counter()
             for name, value in self._train_epoch(
-                run, train_data, eval_metric, batch_end_callback, monitor, sparse_row_id_fn
+                run, eval_metric, batch_end_callback, monitor, sparse_row_id_fn, locals()
             ):
                 self._report("Epoch[%d] Train-%s=%f", epoch, name, value)
             self._average_aux_states()
@@ -203,13 +203,16 @@ class BaseModule(Steps):
     def _train_epoch(
         self,
         run: Run,
-        train_data: DataIter,
         eval_metric: metric.EvalMetric,
         batch_end_callback: _Callbacks,
         monitor: Monitor | None,
         sparse_row_id_fn: RowIdFn | None,
+        fit_locals: dict[str, Any],
     ) -> list[tuple[str, float]]:
-        """Trains on every batch left in the epoch, and returns the metric's names and values."""
+        """Trains on every batch left in the epoch, and returns the metric's names and values.
+
+        Callbacks see `fit_locals` beside this loop's own variables.
+        """
         epoch = run.epoch
         if run.nbatch == 0:
             eval_metric.reset()
@@ -230,7 +233,8 @@ class BaseModule(Steps):
             if next_data_batch is None:  # Read the metric before a callback can clear it.
                 results = eval_metric.get_global_name_value()
             if batch_end_callback:
-                _notify(batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals()))
+                param = BatchEndParam(epoch, nbatch, eval_metric, fit_locals | locals())
+                _notify(batch_end_callback, param)
             if next_data_batch is None:
                 break
             run.end_batch()

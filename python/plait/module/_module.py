@@ -11,7 +11,7 @@ from .. import model
 from .._checkpoint import Params, states_path
 from .._files import FilePath
 from .._streaming import Snapshot
-from ..context import cpu
+from ..context import Context, cpu
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
 from ..kvstore import KVStore
@@ -21,6 +21,7 @@ from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater, _state_files
 from ..symbol import Symbol
 from ._base import BaseModule
+from ._executor_group import ExecutorGroup
 from ._places import Contexts, Groups, places_of
 from ._replicas import Replicas
 from ._roles import Roles
@@ -315,6 +316,8 @@ class Module(BaseModule):
         for binding in self._replicas.bindings:
             binding.install(mon)
 
+    # These names are private in MXNet too, but its programs use them.
+
     @property
     def _updater(self) -> Updater:
         self._require_optimizer()
@@ -322,8 +325,29 @@ class Module(BaseModule):
 
     @property
     def _optimizer(self) -> Optimizer:
-        """MXNet's programs reach the learning rate through this name."""
         return self._updater.optimizer
+
+    @property
+    def _context(self) -> list[Context]:
+        return [place.context for place in self._places]
+
+    @property
+    def _param_names(self) -> list[str]:
+        return list(self._roles.weights)
+
+    @property
+    def _data_shapes(self) -> list[DataDesc] | None:
+        return self.data_shapes if self.binded else None
+
+    @property
+    def _label_shapes(self) -> list[DataDesc] | None:
+        return self.label_shapes if self.binded else None
+
+    @property
+    def _exec_group(self) -> ExecutorGroup | None:
+        return ExecutorGroup.of(self._replicas) if self.binded else None
+
+    # The rest is private.
 
     @property
     def _output_descs(self) -> list[DataDesc]:
@@ -349,7 +373,7 @@ class Module(BaseModule):
         if not isinstance(lender, Module):
             raise TypeError(f"shared_module must be a Module, got {type(lender).__name__}")
         lender._require_params()
-        ours, theirs = ([place.context for place in one._places] for one in (self, lender))
+        ours, theirs = self._context, lender._context
         if ours != theirs:
             raise ValueError(f"shared_module runs on {theirs}, but this module on {ours}")
         return lender
