@@ -359,3 +359,14 @@ def test_step_saves_by_batches_or_by_time(tmp_path, monkeypatch):
 def test_mistakes_are_named(mistake, error, message, tmp_path):
     with pytest.raises(error, match=message):
         mistake(tmp_path)
+
+
+def test_a_run_that_was_started_twice_keeps_the_later_save(tmp_path):
+    ahead, behind = (mx.resume.Checkpointer(tmp_path / "run") for _ in range(2))
+    ahead.resume()
+    behind.resume()
+    ahead.save("first")
+    ahead.save("second")
+    with pytest.raises(mx.MXNetError, match="another run has saved in"):
+        behind.save("stale")
+    assert mx.resume.Checkpointer(tmp_path / "run").resume() == "second"

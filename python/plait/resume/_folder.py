@@ -53,6 +53,12 @@ class Folder:
 
     def write(self, content: object) -> None:
         """Adds a save. If any rank fails, all raise, and the one before still counts."""
+        with self.together():
+            if max(self._numbers(), default=0) > self._number:
+                raise MXNetError(
+                    f"another run has saved in '{self._path}' since this one did. Each needs its"
+                    " own folder, and the ranks of one job need kvstore='dist_sync'"
+                )
         try:
             with self.together():
                 _state_file.save(self._file(self._number + 1), _KIND, content)
@@ -64,7 +70,7 @@ class Folder:
         """Deletes the other saves. Half of one must be gone before its number is used again."""
         with self.together():
             for number in self._numbers() - {self._number}:
-                self._file(number).unlink()
+                self._file(number).unlink(missing_ok=True)
 
     def told_by(self, rank: int, number: int) -> int:
         """The `number` that one rank passes."""
