@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -142,6 +143,15 @@ class KVStore:
     def _set_updater(self, updater: Callable[[Index, NDArray, NDArray], None]) -> None:
         """Has `push` call `updater(key, sum, value)`. MXNet's programs use this name."""
         self._updater = updater
+
+    @contextlib.contextmanager
+    def _without_updater(self) -> Iterator[None]:
+        """Within this block, the sum of a push is the key's new value."""
+        updater, self._updater = self._updater, None
+        try:
+            yield
+        finally:
+            self._updater = updater
 
     # Kinds of store differ in the next three.
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from .. import kvstore as kv
 from .. import ndarray as nd
 from .._resizing import zeros_beside
+from .._warnings import warn
 from ..base import MXNetError
 from ..context import cpu
 from ..kvstore import KVStore
@@ -40,11 +40,8 @@ class Workers:
 
     def add_up(self, keys: Sequence[str], values: Sequence[Any], out: Sequence[Any]) -> None:
         """Sums each key's arrays over all workers, past any optimizer that the store has."""
-        updater, self.store._updater = self.store._updater, None
-        try:
+        with self.store._without_updater():
             self.store.pushpull(list(keys), list(values), out=list(out))
-        finally:
-            self.store._updater = updater
 
     def broadcast(self, arrays: Mapping[str, list[NDArray]], by_rows: Collection[str]) -> None:
         """Gives the store, and each of a key's arrays, the value of rank 0's first.
@@ -83,10 +80,8 @@ class Workers:
         """The batches, until any worker runs out. A step that some took alone would never end."""
         for batch in batches:
             if self.total(1) < self.count:
-                warnings.warn(
-                    f"rank {self.rank} has more batches than another, and skips them this epoch",
-                    stacklevel=2,
-                )
+                message = f"rank {self.rank} has more batches than another"
+                warn(f"{message}, and skips them this epoch".encode())
                 return
             yield batch
         self.total(0)
