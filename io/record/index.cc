@@ -5,8 +5,9 @@
 #include <optional>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "base/warning.h"
 #include "io/record/format.h"
+#include "io/text/text_file.h"
 
 namespace plait::io {
 namespace {
@@ -14,26 +15,35 @@ namespace {
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 /// The first of these that a line holds is its separator.
 constexpr std::string_view kSeparators = "\t;,| ";
-constexpr size_t kLongestLine = 1 << 16;
+constexpr int64_t kLongestLine = 1 << 16;
 constexpr size_t kMostQuoted = 60;
-
-/// Reads up to a LF, a CR or both. Returns false at the end of the file.
-bool ReadLine(std::istream& file, std::string& line) {
-  line.clear();
-  std::streambuf& bytes = *file.rdbuf();
-  for (int byte = bytes.sbumpc(); byte != EOF; byte = bytes.sbumpc()) {
-    if (byte == '\r' && bytes.sgetc() == '\n') bytes.sbumpc();
-    if (byte == '\r' || byte == '\n') return true;
-    PLAIT_CHECK(byte != 0 && line.size() < kLongestLine,
-                "this is not lines of UTF-8 text, but UTF-16 or a binary file");
-    line.push_back(static_cast<char>(byte));
-  }
-  return !line.empty();
-}
 
 std::string_view Trim(std::string_view text, std::string_view dropped) {
   text.remove_prefix(std::min(text.find_first_not_of(dropped), text.size()));
   return text.substr(0, text.find_last_not_of(dropped) + 1);
+}
+
+/// Visits each line, without its end, and its number from 1. An error gains the file and that
+/// number.
+void ForEachLine(const TextFile& file, FunctionRef<void(std::string_view, int64_t)> visit) {
+  std::string text;
+  int64_t number = 1;
+  for (int64_t first = 0; first < file.size(); first += kLongestLine) {
+    text += file.Read(first, kLongestLine);
+    if (first + kLongestLine >= file.size()) text += '\n';
+    std::string_view rest = text;
+    try {
+      for (size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
+        visit(Trim(rest.substr(0, end), "\r"), number);
+        rest.remove_prefix(end + 1);
+        ++number;
+      }
+      PLAIT_CHECK(rest.size() < size_t{kLongestLine}, "it is too long for a key and an offset");
+    } catch (const Error& error) {
+      Fail("'", file.path(), "', line ", number, ": ", error.what());
+    }
+    text.erase(0, text.size() - rest.size());
+  }
 }
 
 bool StartsAsNumber(std::string_view field) { return field.find_first_of("+-0123456789") == 0; }
@@ -74,34 +84,41 @@ void CheckOffset(int64_t offset, const RecordReader& records) {
               ", which is not a multiple of ", record_format::kAlignment);
 }
 
+/// The bytes that follow the record at `offset`. Damage to that one is for its reader to report.
+int64_t BytesAfter(int64_t offset, const RecordReader& records) {
+  try {
+    return records.size() - records.Skip(offset);
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
 }  // namespace
 
 void ReadIndex(const std::string& path, const RecordReader& records,
                FunctionRef<void(const IndexEntry&)> visit) {
-  std::ifstream file = OpenToRead(path);
-  bool has_entries = false;
-  int64_t number = 1;
-  try {
-    for (std::string text; ReadLine(file, text); ++number) {
-      if (text.rfind(kByteOrderMark, 0) == 0) text.erase(0, kByteOrderMark.size());
-      // A spreadsheet fills empty rows and columns with separators.
-      const std::string_view line = Trim(text, kSeparators);
-      const Fields fields = Split(line);
-      if (Trim(line, "\t;,| \"").empty() || (!has_entries && fields.AreHeading())) continue;
-      const std::optional<int64_t> offset = ParseOffset(fields.offset);
-      PLAIT_CHECK(offset && !fields.key.empty(), "expected a key and an offset, got '",
-                  line.substr(0, kMostQuoted), "'");
-      CheckOffset(*offset, records);
-      visit({fields.key, *offset, number});
-      has_entries = true;
-    }
-  } catch (const Error& error) {
-    Fail("'", path, "', line ", number, ": ", error.what());
-  } catch (const std::ios::failure& failure) {
-    Fail("cannot read '", path, "': ", failure.code().message());
-  }
-  PLAIT_CHECK(has_entries || records.size() == 0, "'", path,
+  std::optional<int64_t> last;
+  ForEachLine(TextFile(path), [&](std::string_view text, int64_t number) {
+    // Files that were joined have a mark each.
+    if (text.rfind(kByteOrderMark, 0) == 0) text.remove_prefix(kByteOrderMark.size());
+    // A spreadsheet fills empty rows and columns with separators.
+    const std::string_view line = Trim(text, kSeparators);
+    const Fields fields = Split(line);
+    if (Trim(line, "\t;,| \"").empty() || (!last && fields.AreHeading())) return;
+    const std::optional<int64_t> offset = ParseOffset(fields.offset);
+    PLAIT_CHECK(offset && !fields.key.empty(), "expected a key and an offset, got '",
+                line.substr(0, kMostQuoted), "'");
+    CheckOffset(*offset, records);
+    visit({fields.key, *offset, number});
+    last = std::max(last, offset);
+  });
+  PLAIT_CHECK(last || records.size() == 0, "'", path,
               "' has no line with a key and an offset, though '", records.path(), "' is not empty");
+  if (const int64_t unlisted = last ? BytesAfter(*last, records) : 0; unlisted > 0) {
+    Warn(StrCat("'", path, "' lists no record in the last ", unlisted, " of the ", records.size(),
+                " bytes of '", records.path(),
+                "': unless it is meant to choose some, it is cut off"));
+  }
 }
 
 std::vector<int64_t> ReadIndexOffsets(const std::string& path, const RecordReader& records) {

@@ -19,9 +19,10 @@ struct IndexEntry {
 
 /// Visits each line `KEY<TAB>OFFSET` of the `.idx` file of `records`, in order.
 ///
-/// The file may be as editors and spreadsheets save it: with any line ends, a byte-order mark,
-/// blank lines, headings, quotes, or another separator. Any other line, and an offset at which no
-/// record can start, fails with the file, the line and the cause.
+/// The file may be as editors and spreadsheets save it: as any `TextFile`, and with blank lines,
+/// headings, quotes, or another separator. Any other line, and an offset at which no record can
+/// start, fails with the file, the line and the cause. It warns if the index stops short of the
+/// last record.
 void ReadIndex(const std::string& path, const RecordReader& records,
                FunctionRef<void(const IndexEntry&)> visit);
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/warning.h"
 #include "io/record/image_record.h"
 #include "io/record/index.h"
 #include "io/record/reader.h"
@@ -43,6 +44,7 @@ void ReadImageRecord(const RecordReader& reader, int64_t offset) {
 extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   static const int input = memfd_create("input", 0);
   static const std::string written = PathInMemory(memfd_create("written", 0));
+  plait::SetWarningHandler([](const std::string& /*message*/) {});
   Require(ftruncate(input, 0) == 0 && pwrite(input, bytes, size, 0) == static_cast<ssize_t>(size));
 
   const RecordReader reader(PathInMemory(input));

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from plait import MXNetError
+from plait.io import ImageRecordIter
 from plait.recordio import MXIndexedRecordIO, MXRecordIO, pack, pack_img, unpack, unpack_img
 from support.child import run_child
 from support.peers import run_in_peer
@@ -176,6 +177,33 @@ def test_an_index_may_be_saved_in_any_way(folder, text):
     assert MXIndexedRecordIO("a.idx", "a.rec", "r").idx == dict(enumerate(OFFSETS[:-1]))
 
 
+def test_an_index_may_be_utf_16(folder):
+    (folder / "a.idx").write_bytes(INDEX.replace("\n", "\r\n").encode("utf-16"))
+    assert MXIndexedRecordIO("a.idx", "a.rec", "r").idx == dict(enumerate(OFFSETS[:-1]))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_long_index_loses_no_line(folder, end):
+    offsets = {key: OFFSETS[key % (len(OFFSETS) - 1)] for key in range(30_000)}
+    text = end.join(f"{key}\t{offset}" for key, offset in offsets.items())
+    (folder / "a.idx").write_bytes(text.encode())
+    assert MXIndexedRecordIO("a.idx", "a.rec", "r").idx == offsets
+    (folder / "a.idx").write_bytes(f"{text}{end}x".encode())
+    with pytest.raises(MXNetError, match="line 30001: expected"):
+        MXIndexedRecordIO("a.idx", "a.rec", "r")
+
+
+def test_an_index_that_is_cut_between_lines_gets_a_warning(folder):
+    (folder / "a.idx").write_text("".join(INDEX.splitlines(keepends=True)[:2]))
+    expected = f"'a.idx' lists no record in the last {OFFSETS[-1] - OFFSETS[2]} of .* cut off"
+    with pytest.warns(UserWarning, match=expected):
+        assert MXIndexedRecordIO("a.idx", "a.rec", "r").keys == [0, 1]
+    with pytest.warns(UserWarning, match=expected):
+        ImageRecordIter(
+            path_imgrec="a.rec", path_imgidx="a.idx", data_shape=(3, 1, 1), batch_size=1
+        )
+
+
 @pytest.mark.parametrize(
     "contents, cause",
     [
@@ -191,9 +219,11 @@ def test_an_index_may_be_saved_in_any_way(folder, text):
         (b"0\t0\n0\t8\n", "line 2: an earlier line gives the key 0"),
         (b"0\t4\n", "byte 4: there is no magic number"),
         (b"", "has no line with a key"),
-        (INDEX.encode("utf-16"), "line 1: .*UTF-16"),
+        (INDEX.encode("utf-16-le"), "UTF-16"),
+        pytest.param(b"0\t0\n" + b"1" * 200_000, "line 2: it is too long", id="endless"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*lists no record")
 def test_a_bad_index_is_named(folder, contents, cause):
     (folder / "a.idx").write_bytes(contents)
     with pytest.raises(MXNetError, match=f"'a.idx'.*{cause}"):
