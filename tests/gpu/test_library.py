@@ -18,6 +18,8 @@ HOST_OPERATORS |= {"_linalg_inverse", "_linalg_det", "_linalg_slogdet", "_cofact
 HOST_OPERATORS |= {"_contrib_box_nms", "_box_nms_grad", "_contrib_bipartite_matching"}
 HOST_OPERATORS |= {"_contrib_MultiBoxTarget", "_contrib_MultiBoxDetection"}
 HOST_OPERATORS |= {"_contrib_Proposal", "_contrib_MultiProposal"}
+# `AliasSampler` builds its table once, in main memory, whichever device draws from it.
+HOST_OPERATORS |= {"_alias_table"}
 
 needs_library = pytest.mark.skipif(not LIBRARY.exists(), reason=f"there is no {LIBRARY}")
 
