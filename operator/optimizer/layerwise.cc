@@ -129,9 +129,30 @@ struct WholeParams : LambParams<WholeParams> {
 
 const Formula& kSquareRoot = Formula::Named("SquareRoot");
 
-const void* NormOf(const KernelCall& k, const Tensor& x) {
-  const Tensor norm = k.Scratch({}, x.dtype);
-  Reduce(k, Reduction::kSumOfSquares, x, norm);
+/// The CPU's sums take no 16-bit floats, so those are widened a piece at a time.
+void SumWidenedSquares(const KernelCall& k, const Tensor& x, const Tensor& sum) {
+  constexpr int64_t kPiece = 2048;
+  const auto part = [](const Tensor& whole, int64_t first, const Shape& shape) {
+    return Tensor{static_cast<char*>(whole.address) + first * SizeOf(whole.dtype), shape,
+                  whole.dtype};
+  };
+  const Tensor buffer = k.Scratch({kPiece}, sum.dtype);
+  const Tensor sums = k.Scratch({CeilDiv(x.size(), kPiece)}, sum.dtype);
+  for (int64_t i = 0; i < sums.size(); ++i) {
+    const Tensor wide = part(buffer, 0, {std::min(kPiece, x.size() - i * kPiece)});
+    Store(k, part(x, i * kPiece, wide.shape), wide);
+    Reduce(k, Reduction::kSumOfSquares, wide, part(sums, i, {}));
+  }
+  Reduce(k, Reduction::kSum, sums, sum);
+}
+
+const void* NormOf(const KernelCall& k, const Tensor& x, DType dtype) {
+  const Tensor norm = k.Scratch({}, dtype);
+  if (x.dtype == dtype || k.stream != nullptr) {
+    Reduce(k, Reduction::kSumOfSquares, x, norm);
+  } else {
+    SumWidenedSquares(k, x, norm);
+  }
   kSquareRoot.Map(k, norm, norm);
   return norm.address;
 }
@@ -144,13 +165,13 @@ void TakeBothPhases(const KernelCall& k, const Step& whole, const Tensor& direct
   // The direction's memory is still free to hold a widened weight.
   const bool widens = whole.weight->dtype != direction.dtype;
   if (widens) Store(k, *whole.weight, direction);
-  move.weight_norm = NormOf(k, widens ? direction : *whole.weight);
+  move.weight_norm = NormOf(k, widens ? direction : *whole.weight, direction.dtype);
 
   Step aim = whole;
   aim.result = &direction;
   aim.copy = nullptr;
   TakeStep(k, aim);
-  move.direction_norm = NormOf(k, direction);
+  move.direction_norm = NormOf(k, direction, direction.dtype);
   TakeStep(k, move);
 }
 
@@ -197,8 +218,8 @@ struct LarsStepParams : UpdateParams<LarsStepParams> {
 bool DeclareLars(const char* name, const UpdateForm& form) {
   const auto kernel = [form](const LarsStepParams& p, const KernelCall& k) {
     Step step = form.StepOf(p, k, 0);
-    step.weight_norm = NormOf(k, Converted(k, *step.weight, step.dtype()));
-    step.direction_norm = NormOf(k, Converted(k, *step.grad, step.dtype()));
+    step.weight_norm = NormOf(k, *step.weight, step.dtype());
+    step.direction_norm = NormOf(k, *step.grad, step.dtype());
     TakeStep(k, step);
   };
   form.Describe<LarsStepParams>(name).Portable(kernel, kTakesHalves);

@@ -59,6 +59,15 @@ def test_in_place_takes_no_temporaries(case, dtype):
     assert stats.peak - stats.live < one_direction + size
 
 
+def test_lars_takes_the_norms_of_long_float16_arrays(rng):
+    weight, grad = rng.normal(size=(2, 70_001)).astype("float16") * np.float16([[4], [1]])
+    arrays = [nd.array(x, dtype="float16") for x in (weight, grad)]
+    moved = nd._internal._lars_update(*arrays, lr=0.5, eta=1, wd=0)
+    weight, grad = weight.astype("float64"), grad.astype("float64")
+    expected = weight - 0.5 * np.linalg.norm(weight) / np.linalg.norm(grad) * grad
+    np.testing.assert_allclose(moved.asnumpy(), expected, rtol=1e-3, atol=1e-4)
+
+
 @each_update
 def test_a_failed_gradient_leaves_every_weight_valid(case):
     def fail(array):
