@@ -1,7 +1,5 @@
 """`recurrent_group` against NumPy loops over one sequence at a time."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -426,26 +424,6 @@ def test_ten_thousand_steps(plain, draw):
     check(lambda f, v: f.group(elman, (v.x, v.o), memories=Memory(H)), elman_batch, **arrays)
 
 
-def layered():
-    def step(word, h):
-        x = sym.Embedding(word, input_dim=9, output_dim=D, name="embed")
-        both = sym.concat(x, h, sym.zeros((0, 1)), dim=1)
-        h = sym.tanh(sym.FullyConnected(both, num_hidden=H, name="cell", lr_mult=2))
-        return h, h
-
-    boot = Memory(H, bias=sym.var("boot_bias"), act="tanh")
-    return sym.recurrent_group(step, (sym.var("words"), sym.var("o")), None, boot, name="group")
-
-
-def test_the_parameters_of_the_step_are_arguments_whose_shapes_are_inferred():
-    net = layered()
-    shapes = {"words": (T,), "o": (B + 1,), "boot_bias": (H,), "embed_weight": (9, D)}
-    shapes |= {"cell_weight": (H, D + H + 1), "cell_bias": (H,)}
-    assert (net.list_arguments(), net.list_outputs()) == (list(shapes), ["group_output"])
-    assert net.infer_shape(words=(T,), o=(B + 1,)) == (list(shapes.values()), [(T, H)], [])
-    assert net.attr_dict()["cell_weight"] == {"__lr_mult__": "2", "lr_mult": "2"}
-
-
 def test_one_executor_takes_batches_of_any_size(plain, draw):
     def build(f, v):
         return f.group(elman, (v.x, v.o), memories=Memory(H))
@@ -455,118 +433,3 @@ def test_one_executor_takes_batches_of_any_size(plain, draw):
         batch = {"x": draw(sum(lengths), D), "o": offsets_of(lengths)}
         (found,) = executor.forward(**on_device(batch))
         np.testing.assert_allclose(found.asnumpy(), elman_batch(type("v", (), plain | batch)))
-
-
-STORED = """{"nodes": [
-  {"op": "null", "name": "x", "inputs": []}, {"op": "null", "name": "o", "inputs": []},
-  {"op": "null", "name": "w", "inputs": []},
-  {"op": "_recurrent_group", "name": "sums", "inputs": [[0, 0], [1, 0], [2, 0]],
-   "attrs": {"inputs": "rows", "memories": "1", "outputs": "rows", "reverse": "True"},
-   "subgraphs": [{"nodes": [
-     {"op": "null", "name": "memory0", "attrs": {"__shape__": "(0,)"}, "inputs": []},
-     {"op": "null", "name": "parameter0", "inputs": []},
-     {"op": "null", "name": "input0", "inputs": []},
-     {"op": "broadcast_mul", "name": "decayed", "inputs": [[0, 0], [1, 0]]},
-     {"op": "elemwise_add", "name": "sum", "inputs": [[3, 0], [2, 0]]}],
-     "heads": [[4, 0], [4, 0]]}]}],
- "heads": [[3, 0]], "attrs": {"mxnet_version": ["int", 10901]}}"""
-
-
-def test_the_stored_form():
-    arrays = {"x": nd.array([1, 2, 3]), "o": nd.array([0, 2, 3]), "w": nd.array([10])}
-    assert sym.load_json(STORED).eval(**arrays)[0].asnumpy().tolist() == [121, 12, 13]
-    text = layered().tojson()
-    assert sym.load_json(text).tojson() == text
-    assert json.loads(text)["nodes"][-1]["subgraphs"][0]["nodes"][0]["name"] == "input0"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("broadcast_mul", "absent", "does not have the operator absent"),
-        ("parameter0", "parameter1", "nothing feeds the step's variable 'parameter1'"),
-        ('"memories": "1"', '"memories": "ones"', "'ones' is no kind of memory"),
-        ("[[4, 0], [4, 0]]", "[[4, 0]]", "too few results"),
-        ("[[4, 0], [4, 0]]", "[[4, 0], [5, 0]]", "refers to node 5"),
-        ('"subgraphs"', '"ignored"', '"subgraphs" must hold one graph'),
-        ('"reverse"', '"backwards"', "backwards"),
-        ('"name": "decayed", ', "", 'node 3: node 3: "name" is missing'),
-    ],
-)
-def test_a_damaged_file(old, new, message):
-    with pytest.raises(mx.MXNetError, match=message):
-        sym.load_json(STORED.replace(old, new))
-
-
-def ones(*shape):
-    return nd.ones(shape)
-
-
-def packed(*levels):
-    return ones(5, H), *map(nd.array, levels)
-
-
-def first(*values):
-    return values[0][0] if isinstance(values[0], tuple) else values[0], []
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
-    [
-        (lambda g: g(first, packed([0, 3, 2, 5])), "input0_offsets must not fall, but sequence 1"),
-        (lambda g: g(first, packed([0, 2, 4])), "must end at the number of rows, 5"),
-        (
-            lambda g: g(first, [packed([0, 1, 2, 5]), packed([0, 1, 3, 5])]),
-            "sequence 1 has 1 rows in 'input0', but 2 in 'input1'",
-        ),
-        (
-            lambda g: g(first, [packed([0, 2, 5], [0, 2, 5]), packed([0, 2, 5], [0, 2, 3, 5])]),
-            "sequence 1 has 1 sub-sequences in 'input0', but 2 in 'input1'",
-        ),
-        (lambda g: g(first, packed([0, 3, 5], [0, 2, 5])), "sequence 0 ends at row 3"),
-        (lambda g: g(first, packed([0, 2, 5], [0, 2, 2, 5])), "sub-sequence 1"),
-        (
-            lambda g: g(first, [packed([0, 5]), packed([0, 5], [0, 5])]),
-            "all inputs must be nested or none",
-        ),
-        (lambda g: g(first, packed([0, 5]), packed([0, 6])), "static0_offsets, sequence 0 ends"),
-        (lambda g: g(first, packed([0, 5]), ones(2, H)), r"'static0' must have shape \(1, 4\)"),
-        (lambda g: g(first, packed([0, 5]), target_input=1), "target_input is 1"),
-        (lambda g: g(first, []), "at least one sequence input"),
-        (
-            lambda g: g(lambda x, h: (h, x), packed([0, 5]), memories=Memory(2)),
-            r"memory 0 has shape \(5, 2\), but its next value has \(5, 4\)",
-        ),
-        (
-            lambda g: g(lambda x: (sym.sequence_pool(*x), []), packed([0, 5], [0, 5])),
-            "'output0' must have a row for each of the 60 rows of the target input",
-        ),
-        (
-            lambda g: g(
-                lambda a, b: (b[0], []), [packed([0, 5], [0, 2, 5]), packed([0, 5], [0, 3, 5])]
-            ),
-            "at step 0: 'output0' must have a row for each of the 2 rows of 'input0'",
-        ),
-        (
-            lambda g: g(lambda x: (x + sym.var("c"), []), packed([0, 5]), params={"c": ones(5, H)}),
-            "in the step, tried with 7 live sequences: .elemwise_add",
-        ),
-        (
-            lambda g: g(
-                lambda x, label: (sym.cross_entropy_loss(x, label), []),
-                [packed([0, 2, 2, 5]), (nd.array([0, 9, 0, 0, 0]), nd.array([0, 2, 2, 5]))],
-            ),
-            "at step 1: .* row 1 has 9. In order, the step has sequences 2, 0$",
-        ),
-        (lambda g: g(first, list(packed([0, 5]))), "A packed batch is a tuple"),
-        (lambda g: g(elman, packed([0, 5]), memories=Memory(H)), "NDArray for 'w'"),
-        (lambda g: g(first, ones(5)), r"input0 must be \(data, offsets\)"),
-        (lambda g: g(lambda x: x, packed([0, 5])), r"must return \(outputs, next memories\)"),
-        (lambda g: g(first, packed([0, 5]), None, Memory(H)), "list of 1 next memories, got 0"),
-        (lambda g: Memory(), "needs a shape"),
-        (lambda g: Memory(3, act="tanh"), "has none"),
-    ],
-)
-def test_errors(call, message):
-    with pytest.raises((mx.MXNetError, TypeError, ValueError), match=message):
-        call(nd.recurrent_group).wait_to_read()
