@@ -1,5 +1,6 @@
 """MNISTIter. The demo's tests cover damaged IDX files."""
 
+import gc
 import gzip
 import struct
 
@@ -57,6 +58,29 @@ def test_parts(files):
 
 def test_resumes_anywhere(files):
     assert_resumes_anywhere(lambda: mx.io.MNISTIter(**files, batch_size=4), steps=7)
+
+
+@pytest.mark.parametrize("asked, made", [(0, 1), (3, 4), (99, 11)])
+def test_batches_are_made_ahead(asked, made, files):
+    def live_images():
+        mx.nd.waitall()
+        return mx.storage.memory_stats().live / (4 << 20)
+
+    files["image"].write_bytes(idx(np.ones((11, 1024, 1024), np.uint8)))
+    batches = mx.io.MNISTIter(**files, batch_size=1, prefetch_buffer=asked)
+    gc.collect()
+    before = live_images()
+    batches.next()
+    assert round(live_images() - before) == made
+
+
+def test_a_write_to_a_batch_reaches_no_later_one(files):
+    batches = mx.io.MNISTIter(**files, batch_size=4, shuffle=False)
+    for _ in range(2):
+        for batch, first in zip(batches, [0, 4], strict=True):
+            assert batch.data[0][0, 0, 0, 1].asscalar() == IMAGES[first, 0, 1] / 256
+            batch.data[0][:] = 0
+        batches.reset()
 
 
 def test_bad_files_and_arguments(files):

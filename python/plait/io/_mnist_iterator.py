@@ -25,7 +25,7 @@ class MNISTIter(FileIter):
     Pixels are divided by 256, and an image has the shape (1, height, width) unless it is `flat`.
     `shuffle` puts the examples in one order for all epochs, which `seed` fixes. Those too few to
     fill a last batch are left out. `num_parts` cuts the examples into equal runs, of which this
-    reads `part_index`. `prefetch_buffer` and `ctx` have no effect.
+    reads `part_index`. `prefetch_buffer` batches are made ahead. `ctx` has no effect.
     """
 
     def __init__(
@@ -51,14 +51,13 @@ class MNISTIter(FileIter):
         self._dtype = dtype_name(dtype)
         if "float" not in self._dtype:
             raise ValueError(f"pixels are fractions, so dtype must be a float, got {self._dtype}")
-        images, self._labels = read_idx(Path(image), ndim=3), read_idx(Path(label), ndim=1)
+        images, labels = read_idx(Path(image), ndim=3), read_idx(Path(label), ndim=1)
         count, height, width = images.shape
-        if len(self._labels) != count:
+        if len(labels) != count:
             raise MXNetError(
-                f"{label} has {len(self._labels):,} labels for the {count:,} images in {image}"
+                f"{label} has {len(labels):,} labels for the {count:,} images in {image}"
             )
         shape = (height * width,) if flat else (1, height, width)
-        self._images = images.reshape(count, *shape)
         self._order = np.arange(
             count * part_index // num_parts, count * (part_index + 1) // num_parts
         )
@@ -69,6 +68,14 @@ class MNISTIter(FileIter):
         self._seed = int(seed) % 2**32 if shuffle else None
         if shuffle:
             np.random.RandomState(self._seed).shuffle(self._order)
+        self._images, self._labels = (
+            nd.array(values[self._order], cpu(), np.uint8)
+            for values in (images.reshape(count, *shape), labels)
+        )
+        self._prefetch = at_least(0, "prefetch_buffer", prefetch_buffer)
+        #: The batches that are under way, by where they start.
+        self._ahead: dict[int, DataBatch] = {}
+
         numpy_type = NUMPY_TYPES[self._dtype]
         self.provide_data = [DataDesc(data_name, (self.batch_size, *shape), numpy_type)]
         self.provide_label = [DataDesc(label_name, (self.batch_size,), numpy_type)]
@@ -77,15 +84,19 @@ class MNISTIter(FileIter):
             logging.getLogger(__name__).info("Read %d images from %s", len(self._order), image)
 
     def _advance(self) -> DataBatch:
-        rows = self._order[self._start : self._start + self.batch_size]
-        if len(rows) < self.batch_size:
+        size = self.batch_size
+        starts = range(self._start, len(self._order) - size + 1, size)[: 1 + self._prefetch]
+        if not starts:
             raise StopIteration
-        self._start += self.batch_size
-        pixels, labels = (
-            nd.array(values.take(rows, 0), cpu(), np.uint8).astype(self._dtype)
-            for values in (self._images, self._labels)
-        )
-        return DataBatch([pixels * (1 / 256)], [labels], 0, rows.astype(np.uint64))
+        self._ahead = {start: self._ahead.get(start) or self._make(start) for start in starts}
+        self._start += size
+        return self._ahead.pop(starts[0])
+
+    def _make(self, start: int) -> DataBatch:
+        rows = slice(start, start + self.batch_size)
+        pixels, labels = (x[rows].astype(self._dtype) for x in (self._images, self._labels))
+        pixels *= 1 / 256
+        return DataBatch([pixels], [labels], 0, self._order[rows].astype(np.uint64))
 
     def reset(self) -> None:
         self._start = 0
