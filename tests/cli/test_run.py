@@ -38,13 +38,18 @@ def test_imports_give_plaits_own_modules(run):
         import mxnet, mxnet.symbol.contrib, mxnet.visualization
         from mxnet import autograd, sym
         from mxnet.io import NDArrayIter
+        from mxnet.image.image import imresize
         from mxnet.io.io import DataBatch
+        from mxnet.kvstore.kvstore import KVStore
         from mxnet.module.base_module import BaseModule
         from mxnet.module.bucketing_module import BucketingModule
         from mxnet.module.python_module import PythonLossModule
         from mxnet.module.sequential_module import SequentialModule
         from mxnet.ndarray import *
         from mxnet.ndarray.ndarray import NDArray
+        from mxnet.rnn.io import BucketSentenceIter
+        from mxnet.rnn.rnn import save_rnn_checkpoint
+        from mxnet.rnn.rnn_cell import LSTMCell
         import plait
 
         assert mxnet is plait and nd is plait.nd and sym is plait.sym and zeros is nd.zeros

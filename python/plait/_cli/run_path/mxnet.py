@@ -10,13 +10,18 @@ import plait
 
 # Modules of MXNet whose names Plait has in the package above.
 _MERGED = {
+    "plait.image.image",
     "plait.io.io",
+    "plait.kvstore.kvstore",
     "plait.module.base_module",
     "plait.module.bucketing_module",
     "plait.module.module",
     "plait.module.python_module",
     "plait.module.sequential_module",
     "plait.optimizer.optimizer",
+    "plait.rnn.io",
+    "plait.rnn.rnn",
+    "plait.rnn.rnn_cell",
 }
 
 
