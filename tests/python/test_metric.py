@@ -192,6 +192,7 @@ def test_a_config_rebuilds_the_metric():
     rebuilt = metric.create(config)
     assert rebuilt.get_config() == config
     assert rebuilt.get_metric(0).axis == 2
+    assert metric.create(metric.Perplexity(None, axis=1).get_config()).axis == 1
 
 
 def test_functions_as_metrics():

@@ -117,7 +117,7 @@ class Perplexity(_ClassMetric):
         output_names: Names = None,
         label_names: Names = None,
     ) -> None:
-        super().__init__(name, output_names, label_names, ignore_label=ignore_label)
+        super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
         self.ignore_label = ignore_label
         self.axis = axis
 
