@@ -129,6 +129,8 @@ class Network:
         return total(value.size for value in self.variables(role).values())
 
     def _assign_roles(self, graph: Nodes, states: set[str], stored: Collection[str]) -> None:
+        """The C API guesses too, in predict/model.cc. Its callers list their inputs, and users of
+        the command do not, so this also goes by the checkpoint, initializers and steps."""
         for node in self.nodes:
             if node.op != "null":
                 continue
