@@ -5,7 +5,7 @@ import time
 import plait as mx
 
 from .networks import Network, describe
-from .networks.symbol import build_symbol
+from .networks.symbol import build_symbol, first_arrays
 
 
 class Binder:
@@ -44,8 +44,7 @@ class _Graph:
 
     def __init__(self, network: Network, batch_size: int, training: bool) -> None:
         scores = build_symbol(mx, network)
-        arrays = {name: mx.nd.array(value) for name, value in network.first_values().items()}
-        self._states = {name: arrays.pop(name) for name in scores.list_auxiliary_states()}
+        arrays, self._states = first_arrays(mx, network, scores)
         self._arguments = {**arrays, "data": mx.nd.ones((batch_size, *network.data.shape))}
         if training:
             self._symbol = mx.sym.SoftmaxOutput(scores, name="softmax")

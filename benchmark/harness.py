@@ -3,8 +3,10 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
+ROOT = Path(__file__).resolve().parents[1]
 PLAIT = "Plait"
 THREADS = len(os.sched_getaffinity(0))
 

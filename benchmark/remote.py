@@ -14,16 +14,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .harness import BenchmarkError
+from .harness import ROOT, BenchmarkError
 
-_ROOT = Path(__file__).resolve().parents[1]
 # Resolved, as PyTorch's path is part of the keys in its cache, which worktrees share by a link.
-PEERS = (_ROOT / ".peers").resolve()
+PEERS = (ROOT / ".peers").resolve()
 
 
 def peer_python(peer: str, *extras: str) -> Path:
     """The interpreter of a peer that scripts/peers knows, which is installed if need be."""
-    if subprocess.run([_ROOT / "scripts" / "peers", peer, *extras]).returncode != 0:
+    if subprocess.run([ROOT / "scripts" / "peers", peer, *extras]).returncode != 0:
         raise BenchmarkError(f"{peer} could not be installed")
     return PEERS / peer / "bin" / "python"
 
@@ -62,7 +61,7 @@ def spawn(
     """Makes `factory(**options)` under `python`. The factory is named as "module:class"."""
     process = subprocess.Popen(
         [python, "-m", __name__, factory, json.dumps(options)],
-        cwd=_ROOT,
+        cwd=ROOT,
         env={**os.environ, **env},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

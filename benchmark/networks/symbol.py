@@ -16,6 +16,15 @@ def build_symbol(mx: ModuleType, network: Network) -> Any:
     return symbols[network.layers[-1].name]
 
 
+def first_arrays(
+    mx: ModuleType, network: Network, symbol: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The first weights and auxiliary states of the network's symbol."""
+    weights = {name: mx.nd.array(value) for name, value in network.first_values().items()}
+    states = {name: weights.pop(name) for name in symbol.list_auxiliary_states()}
+    return weights, states
+
+
 def _operator(layer: Layer) -> tuple[str, dict[str, Any]]:
     kind, settings = layer.kind, layer.settings
     window = {key: (settings[key],) * 2 for key in ("kernel", "stride", "pad") if key in settings}

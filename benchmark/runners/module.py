@@ -2,7 +2,7 @@
 
 import importlib
 
-from ..networks.symbol import build_symbol
+from ..networks.symbol import build_symbol, first_arrays
 from .base import LEARNING_RATE, MOMENTUM, Runner
 
 
@@ -28,9 +28,7 @@ class ModuleRunner(Runner):
             )
             self._module.bind(data, for_training=False)
 
-        weights = {name: mx.nd.array(value) for name, value in self.network.first_values().items()}
-        states = {name: weights.pop(name) for name in scores.list_auxiliary_states()}
-        self._module.set_params(weights, states)
+        self._module.set_params(*first_arrays(mx, self.network, scores))
         if work.training:
             settings = {"learning_rate": LEARNING_RATE, "momentum": MOMENTUM}
             self._module.init_optimizer(self._kvstore, "sgd", {**settings, "multi_precision": True})

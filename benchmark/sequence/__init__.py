@@ -21,7 +21,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_SAMPLE = Path(__file__).resolve().parents[3] / "shared" / "data" / "text" / "en_ewt-ud-dev.conllu"
+from ..harness import ROOT
+
+_SAMPLE = ROOT.parent / "shared" / "data" / "text" / "en_ewt-ud-dev.conllu"
 CORPUS = Path(os.getenv("PLAIT_CORPUS", _SAMPLE))
 
 #: Does the timed work once, and returns the arrays that the systems must agree on. They may be

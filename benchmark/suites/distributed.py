@@ -6,9 +6,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from ..harness import PLAIT, THREADS, BenchmarkError, Comparison, UnavailableError
+from ..harness import PLAIT, ROOT, THREADS, BenchmarkError, Comparison, UnavailableError
 
 CASES = ("resnet-18",)
 _BATCH_SIZE = 16
@@ -31,7 +30,7 @@ def _launch(*arguments: object) -> dict[str, list[float]]:
     mpirun += ["--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo"]
     job = subprocess.run(
         [*mpirun, sys.executable, "-m", "benchmark.runners.ranks", json.dumps(arguments)],
-        cwd=Path(__file__).resolve().parents[2],
+        cwd=ROOT,
         env=os.environ | {"PLAIT_NUM_THREADS": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -9,11 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..harness import PLAIT, THREADS, BenchmarkError, Comparison, compare
+from ..harness import PLAIT, ROOT, THREADS, BenchmarkError, Comparison, compare
 from ..remote import peer_python, spawn
 
-_ROOT = Path(__file__).resolve().parents[2]
-_BUILD = _ROOT / "build" / "release"
+_BUILD = ROOT / "build" / "release"
 _PROGRAMS = _BUILD / "benchmark" / "engine"
 
 
@@ -111,8 +110,8 @@ def _small_arrays() -> Iterator[Comparison]:
 
 
 def _build() -> None:
-    _output([_ROOT / "scripts" / "setup", "libstarpu-dev"])
-    _output([_ROOT / "scripts" / "peers", "taskflow"])
+    _output([ROOT / "scripts" / "setup", "libstarpu-dev"])
+    _output([ROOT / "scripts" / "peers", "taskflow"])
     _output(["cmake", _BUILD])  # Finds the peers.
     _output(["cmake", "--build", _BUILD, "--target", *(s.program for s in _SYSTEMS.values())])
 

@@ -12,11 +12,11 @@ import plait as mx
 
 from .. import overlap
 from ..contest import System, contest, plait, pytorch
-from ..harness import PLAIT, BenchmarkError, Comparison, UnavailableError
+from ..harness import PLAIT, ROOT, BenchmarkError, Comparison, UnavailableError
 from ..remote import peer_python
 from ..runners.base import Workload
 
-TRACE = Path(__file__).resolve().parents[2] / "build" / "gpu-trace.json"
+TRACE = ROOT / "build" / "gpu-trace.json"
 
 
 def _training(case: str, precision: str, compiled: bool = False) -> Comparison:

@@ -16,11 +16,12 @@ import plait as mx
 
 from .. import networks
 from ..contest import PEER_ENV
-from ..harness import PLAIT, THREADS, BenchmarkError, Comparison, take_turns
-from ..networks.symbol import build_symbol
+from ..harness import PLAIT, ROOT, THREADS, BenchmarkError, Comparison, take_turns
+from ..networks.symbol import build_symbol, first_arrays
 from ..remote import Remote, peer_python, spawn
 
-_SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "data" / "checkpoints"
+_SAMPLES = ROOT.parent / "shared" / "data" / "checkpoints"
+_GRAPH, _PARAMS = "-symbol.json", "-0000.params"
 _TURN_MICROSECONDS = 60_000
 _ROUNDS = 11
 
@@ -56,7 +57,7 @@ def run(*cases: str) -> Iterator[Comparison]:
             prefix = Path(folder, name)
             if CASES[name].is_made:
                 _make(name, prefix)
-            elif (samples / f"{name}-symbol.json").exists():
+            elif all((samples / f"{name}{suffix}").is_file() for suffix in (_GRAPH, _PARAMS)):
                 _copy(samples / name, prefix)
             else:
                 print(f"{name} is left out: it is not in {samples} (PLAIT_CHECKPOINTS)", flush=True)
@@ -86,19 +87,16 @@ def _systems() -> dict[str, functools.partial[contextlib.AbstractContextManager[
 def _make(name: str, prefix: Path) -> None:
     network = networks.describe(name)
     scores = build_symbol(mx, network)
-    weights = {name: mx.nd.array(value) for name, value in network.first_values().items()}
-    states = {name: weights.pop(name) for name in scores.list_auxiliary_states()}
-    mx.model.save_checkpoint(prefix, 0, scores, weights, states)
+    mx.model.save_checkpoint(prefix, 0, scores, *first_arrays(mx, network, scores))
 
 
 def _copy(source: Path, prefix: Path) -> None:
     """Gives names the prefixes without which MXNet skips them, and else changes nothing."""
-    graph, params = "-symbol.json", "-0000.params"
-    for suffix in (graph, params):
+    for suffix in (_GRAPH, _PARAMS):
         Path(f"{prefix}{suffix}").write_bytes(Path(f"{source}{suffix}").read_bytes())
-    arrays = mx.nd.load(f"{source}{params}")
+    arrays = mx.nd.load(f"{source}{_PARAMS}")
     if not any(":" in name for name in arrays):
-        mx.nd.save(f"{prefix}{params}", {f"arg:{name}": x for name, x in arrays.items()})
+        mx.nd.save(f"{prefix}{_PARAMS}", {f"arg:{name}": x for name, x in arrays.items()})
 
 
 def _compare(name: str, prefix: Path, runners: Mapping[str, Remote]) -> Iterator[Comparison]:

@@ -16,13 +16,12 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A trained model. Those that are `toy` have too little work in them to be worth timing."""
+    """A trained model."""
 
     name: str
     shapes: dict[str, Shape]
     bounds: tuple[float, float] = (-1, 1)
     whole_numbers: bool = False
-    toy: bool = False
 
     @property
     def prefix(self) -> Path:
@@ -57,11 +56,11 @@ CHECKPOINTS = [
     Checkpoint("mobileface-id-v1", {"data": (1, 1, 100, 100)}, (0, 1)),
     Checkpoint("mobileface-id-v3", {"data": (1, 3, 112, 112)}, (0, 255)),
     Checkpoint("lffd-plate-small", {"data": (1, 3, 480, 640)}, (0, 255)),
-    Checkpoint("linreg", {"data": (1, 2)}, toy=True),
-    Checkpoint("mnist-mlp", {"data": (1, 1, 28, 28)}, (0, 0.2), toy=True),
-    Checkpoint("gluon-mlp", {"data": (1, 784)}, (0, 1), toy=True),
-    Checkpoint("go-tiny", {"data": (1, 2), "softmax_label": (1, 2)}, (0, 2), True, toy=True),
-    Checkpoint("deepfm", {"data": (1, 34)}, (1000, 3816), True, toy=True),
+    Checkpoint("linreg", {"data": (1, 2)}),
+    Checkpoint("mnist-mlp", {"data": (1, 1, 28, 28)}, (0, 0.2)),
+    Checkpoint("gluon-mlp", {"data": (1, 784)}, (0, 1)),
+    Checkpoint("go-tiny", {"data": (1, 2), "softmax_label": (1, 2)}, (0, 2), True),
+    Checkpoint("deepfm", {"data": (1, 34)}, (1000, 3816), True),
 ]
 
 
