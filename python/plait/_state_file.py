@@ -21,7 +21,7 @@ from ._files import FilePath, write_atomically
 from .base import MXNetError
 from .context import cpu
 from .ndarray import NDArray, array
-from .ndarray.sparse._base import BaseSparseNDArray, from_record
+from .ndarray.sparse._base import STYPES, BaseSparseNDArray, from_record
 
 MAGIC = b"\x89PLAIT\r\n"
 VERSION = 1
@@ -212,13 +212,8 @@ class _Reader:
 
 def _sparse(record: list[Any]) -> NDArray:
     match record:
-        case [1, tuple(), NDArray(), NDArray(), None] | [
-            2,
-            tuple(),
-            NDArray(),
-            NDArray(),
-            NDArray(),
-        ]:
-            _core.check_format(parts := tuple(record))
-            return from_record(parts)
+        case [1 | 2 as code, tuple(), NDArray(), NDArray(), indptr]:
+            if isinstance(indptr, NDArray) if STYPES[code] == "csr" else indptr is None:
+                _core.check_format(parts := tuple(record))
+                return from_record(parts)
     raise ValueError("a sparse array lacks a part")

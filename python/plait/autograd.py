@@ -12,9 +12,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import _core
+from ._requests import request_code
 from .base import MXNetError
 from .ndarray import NDArray
-from .ndarray._differentiable import mark, request_code
+from .ndarray._differentiable import mark
 from .ndarray._indexing import spread
 from .symbol import Symbol
 

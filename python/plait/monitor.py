@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .executor import Executor
+from .executor._access import watch
 from .ndarray import NDArray
 
 __all__ = ["Monitor"]
@@ -43,7 +44,7 @@ class Monitor:
 
     def install(self, exe: Executor) -> None:
         """Watches an executor, in place of any callback that it has."""
-        exe._watch(self._measure, self.monitor_all, when=lambda: self.activated)
+        watch(exe, self._measure, self.monitor_all, when=lambda: self.activated)
         if exe not in self.exes:
             self.exes.append(exe)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from . import _core
 from ._describe import in_call_order
 from ._dtype import NUMPY_TYPES, dtype_name
+from ._requests import REQUESTS
 from .base import MXNetError
 from .context import Context
 from .ndarray import NDArray
@@ -22,8 +23,6 @@ __all__ = [
     "get_operator_arguments",
     "register",
 ]
-
-_REQUESTS = ("null", "write", "add")
 
 
 class OperatorArguments(NamedTuple):
@@ -221,7 +220,7 @@ class _Instance:
         if layout != self._made_for:
             ctx = outputs[0].context
             self._operator, self._made_for = self._prop.create_operator(ctx, *layout), layout
-        req = [_REQUESTS[code] for code in requests]
+        req = [REQUESTS[code] for code in requests]
         with outputs[0].context:
             self._operator.forward(
                 is_train=is_train, req=req, in_data=arguments, out_data=outputs, aux=states
@@ -236,7 +235,7 @@ class _Instance:
         in_grad: list[NDArray],
     ) -> None:
         arguments, states = self._split(inputs)
-        req = [_REQUESTS[code] for code in requests]
+        req = [REQUESTS[code] for code in requests]
         for gradient, request in zip(in_grad, req, strict=True):
             if request == "write":  # A loss commonly leaves its label's gradient alone.
                 gradient[:] = 0

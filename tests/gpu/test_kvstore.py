@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 import plait as mx
 from plait import nd
+from plait.kvstore._access import values_of
 from support.child import run_child
 from support.gpus import LIBRARY, OPEN_EMULATOR, needs_emulator
 from support.ranks import needs_mpi, run_ranks
@@ -62,7 +63,7 @@ def test_a_value_that_is_restored_reaches_every_gpu():
     store, terms = mx.kv.create("device"), [nd.ones(2, gpu) for gpu in gpus(0, 1)]
     store.init(0, terms)
     store.push(0, terms)
-    store._values[0][:] = 7  # As resuming does.
+    values_of(store)[0][:] = 7  # As resuming does.
     store.pull(0, terms)
     assert_array_equal([term.asnumpy() for term in terms], np.full((2, 2), 7))
 
@@ -76,6 +77,15 @@ def test_a_failed_term_spoils_its_sum_and_no_later_one():
         out.wait_to_read()
     store.pushpull(0, terms)
     assert_array_equal(terms[1].asnumpy(), [2, 2])
+
+
+def test_nccl_gives_each_gpu_the_sum():
+    if mx.context.num_gpus() < 2:
+        pytest.skip("NCCL needs two GPUs")
+    (sums,) = mx._core.sum_across_gpus([[nd.full(5, 1 + i, mx.gpu(i)) for i in range(2)]])
+    if not sums:
+        pytest.skip("NCCL is not installed, or the back end was built without nccl.h")
+    assert [(x.context, *x.asnumpy()) for x in sums] == [(mx.gpu(i), *[3] * 5) for i in range(2)]
 
 
 @needs_emulator

@@ -6,6 +6,7 @@ import pytest
 
 import plait as mx
 from plait import sym
+from plait.executor._access import watch
 from support import random_graphs
 
 
@@ -60,7 +61,7 @@ def test_watching_some_passes_changes_no_result(seed, ctx):
 
     def bind_watched(*args, **kwargs):
         executor = net.simple_bind(*args, **kwargs)
-        executor._watch(lambda name, x: None, True, when=iter([True, False, True, True]).__next__)
+        watch(executor, lambda name, x: None, True, when=iter([True, False, True, True]).__next__)
         return executor
 
     watched = SimpleNamespace(list_arguments=net.list_arguments, simple_bind=bind_watched)

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from .. import ndarray as nd
 from .._codecs import decode
 from .._network import Shape
+from ..image._geometry import AREA, BILINEAR
 from .report import CommandError, shape_text
-
-_BILINEAR, _AREA = 1, 3
 
 
 class Layout(NamedTuple):
@@ -64,18 +63,20 @@ class Preparation:
             if len(numbers) not in (1, layout.channels):
                 raise CommandError(f"{flag} has {len(numbers)} numbers, but the model takes grey")
         pixels = decode(file, layout.channels)
-        pixels = _resized(_cropped(pixels, layout) if self.crop else pixels, layout)
+        if self.crop:
+            pixels = centre_of(pixels, layout.height, layout.width)
+        pixels = _resized(pixels, layout)
         pixels = pixels[..., ::-1] if self.bgr else pixels
         values = (pixels * float(self.scale) - self.mean) / self.std
         values = values if layout.has_channels_last else values.transpose(2, 0, 1)
         return np.reshape(values, (1, *shape[1:]))
 
 
-def _cropped(pixels: NDArray[np.uint8], layout: Layout) -> NDArray[np.uint8]:
-    """The largest part at the centre that has the layout's proportions."""
+def centre_of(pixels: NDArray[np.uint8], down: int, across: int) -> NDArray[np.uint8]:
+    """The largest part at the centre whose height and width are as `down` to `across`."""
     height, width, _ = pixels.shape
-    factor = min(height / layout.height, width / layout.width)
-    rows, columns = (max(round(extent * factor), 1) for extent in (layout.height, layout.width))
+    factor = min(height / down, width / across)
+    rows, columns = (max(round(extent * factor), 1) for extent in (down, across))
     top, left = (height - rows) // 2, (width - columns) // 2
     return pixels[top : top + rows, left : left + columns]
 
@@ -85,6 +86,6 @@ def _resized(pixels: NDArray[np.uint8], layout: Layout) -> NDArray[np.uint8]:
     if (height, width) == (layout.height, layout.width):
         return pixels
     # Bilinear sampling would skip most pixels of a large photograph.
-    method = _AREA if height > layout.height or width > layout.width else _BILINEAR
+    method = AREA if height > layout.height or width > layout.width else BILINEAR
     image = nd.array(pixels, dtype=np.uint8)
     return nd.image.resize(image, size=(layout.width, layout.height), interp=method).asnumpy()

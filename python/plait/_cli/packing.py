@@ -17,9 +17,10 @@ from .._image_lists import ListedImage, read_image
 from .._network import printable
 from ..base import MXNetError
 from ..image import resize_short
+from ..image._geometry import AREA, BILINEAR
+from .images import centre_of
 from .progress import ProgressBar
 
-_BILINEAR, _AREA = 1, 3
 _DEFAULT_QUALITY = {".jpg": 95, ".png": 9}
 _AHEAD_PER_THREAD = 8
 
@@ -43,25 +44,17 @@ class Conversion:
             return file
         pixels = _codecs.decode(file, 1 if self.is_grey else 0)
         shape = pixels.shape
-        pixels = self._resized(self._cropped(pixels))
+        pixels = self._resized(centre_of(pixels, 1, 1) if self.center_crop else pixels)
         if pixels.shape == shape and not (self.encoding or self.quality or self.is_grey):
             return file
         encoding = self.encoding or ".jpg"
         return _codecs.encode(pixels, encoding, self.quality or _DEFAULT_QUALITY[encoding])
 
-    def _cropped(self, pixels: _codecs.Pixels) -> _codecs.Pixels:
-        if not self.center_crop:
-            return pixels
-        height, width, _ = pixels.shape
-        side = min(height, width)
-        top, left = (height - side) // 2, (width - side) // 2
-        return pixels[top : top + side, left : left + side]
-
     def _resized(self, pixels: _codecs.Pixels) -> _codecs.Pixels:
         side = min(pixels.shape[:2])
         if self.shorter_side in (0, side):
             return pixels
-        method = _AREA if self.shorter_side < side else _BILINEAR
+        method = AREA if self.shorter_side < side else BILINEAR
         return resize_short(nd.array(pixels, dtype=np.uint8), self.shorter_side, method).asnumpy()
 
 

@@ -17,7 +17,7 @@ Size = Sequence[int]
 #: The left, the top, the width and the height.
 Box = tuple[int, int, int, int]
 
-_BILINEAR, _BICUBIC, _AREA, _LANCZOS = 1, 2, 3, 4
+BILINEAR, BICUBIC, AREA, LANCZOS = 1, 2, 3, 4
 _BY_DIRECTION, _AT_RANDOM = 9, 10
 _CROP_ATTEMPTS = 10
 # NumPy's names for OpenCV's borders, from 1.
@@ -33,11 +33,11 @@ def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None 
     """
     width, height = _size_of(src)
     if interp == _AT_RANDOM:
-        interp = _draws.generator().randint(0, _LANCZOS)
+        interp = _draws.generator().randint(0, LANCZOS)
     elif interp == _BY_DIRECTION:
         grows, shrinks = w > width and h > height, w < width and h < height
-        interp = _BICUBIC if grows else _AREA if shrinks else _BILINEAR
-    elif interp not in range(_LANCZOS + 1):
+        interp = BICUBIC if grows else AREA if shrinks else BILINEAR
+    elif interp not in range(LANCZOS + 1):
         raise ValueError(f"interp is from 0 to 4, or 9 or 10, got {interp!r}")
     if src.dtype == np.uint8 and src.shape[2] in (1, 3) and src.context.device_type == "cpu":
         return deliver(_core.resize_image(src, w, h, interp), out)

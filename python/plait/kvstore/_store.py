@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +15,7 @@ from ..context import Context, cpu
 from ..ndarray import NDArray
 from ..ndarray.sparse import RowSparseNDArray
 from ..ndarray.sparse._rules import retained
-from ..optimizer import Optimizer, Updater
+from ..optimizer import Optimizer, Updater, _state_files
 from ..optimizer._base import Index
 
 Keys: TypeAlias = Index | Sequence[Index]
@@ -129,11 +128,11 @@ class KVStore:
 
     def save_optimizer_states(self, fname: FilePath, dump_optimizer: bool = False) -> None:
         """Saves what `Updater.get_states` gives, replacing the file atomically."""
-        self._optimizer_updater()._save(fname, dump_optimizer)
+        _state_files.save(self._optimizer_updater(), fname, dump_optimizer)
 
     def load_optimizer_states(self, fname: FilePath) -> None:
         """Loads a file that `save_optimizer_states` wrote, here or in MXNet."""
-        self._optimizer_updater()._load(os.fsdecode(fname), self._values)
+        _state_files.load(self._optimizer_updater(), os.fsdecode(fname), self._values)
 
     def _optimizer_updater(self) -> Updater:
         if not isinstance(self._updater, Updater):
@@ -143,15 +142,6 @@ class KVStore:
     def _set_updater(self, updater: Callable[[Index, NDArray, NDArray], None]) -> None:
         """Has `push` call `updater(key, sum, value)`. MXNet's programs use this name."""
         self._updater = updater
-
-    @contextlib.contextmanager
-    def _without_updater(self) -> Iterator[None]:
-        """Within this block, the sum of a push is the key's new value."""
-        updater, self._updater = self._updater, None
-        try:
-            yield
-        finally:
-            self._updater = updater
 
     # Kinds of store differ in the next three.
 

@@ -9,6 +9,7 @@ from typing import Any
 from .._nodes import Nodes
 from ..base import MXNetError
 from ..executor import Executor
+from ..executor._access import resize
 from ..initializer import InitDesc
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
@@ -128,7 +129,7 @@ class Binding:
         variables = self._arguments | self.aux_states
         followers = variables.keys() - self.weights.keys() - shapes.keys()
         try:
-            self.executor._resize(shapes, followers)
+            resize(self.executor, shapes, followers)
         except MXNetError:
             self._check_weights_fit(shapes | self._adopted, self.weights)
             raise

@@ -10,8 +10,8 @@ from typing import Any
 from .. import model
 from .._checkpoint import Params, states_path
 from .._files import FilePath
-from .._streaming import Snapshot
 from ..context import Context, cpu
+from ..executor._streaming import Snapshot
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
 from ..kvstore import KVStore
@@ -111,7 +111,7 @@ class Module(BaseModule):
 
     def save_optimizer_states(self, fname: FilePath) -> None:
         """Saves the optimizer's states, its counts of updates and its schedule's progress."""
-        self._updater._save(fname, dump_optimizer=False)
+        _state_files.save(self._updater, fname, with_settings=False)
 
     def load_optimizer_states(self, fname: FilePath) -> None:
         """Loads a file that `save_optimizer_states` wrote on any contexts, here or in MXNet."""

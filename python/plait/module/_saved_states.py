@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..kvstore._access import values_of
 from ..optimizer import _saving
 from ..optimizer._base import Index
 from ._replicas import Replicas
@@ -21,11 +22,12 @@ def restore_states(trainer: Trainer, replicas: Replicas, record: _saving.Record)
     record = _saving.renumbered(record, {key: trainer.indexes[name] for key, name in names.items()})
     # The optimizer may serve other modules too, whose counts must stay.
     own = set(trainer.indexes.values())
-    counts = trainer.updater.optimizer._index_update_count
+    counts = _saving.update_counts(trainer.updater.optimizer)
     record["counts"] |= {index: count for index, count in counts.items() if index not in own}
     weights = {trainer.indexes[name]: replicas.weights[name].arrays[0] for name in names.values()}
     if trainer.workers and trainer.updates_in_store:
-        weights = {name: trainer.workers.store._values[name] for name in weights}
+        stored = values_of(trainer.workers.store)
+        weights = {name: stored[name] for name in weights}
     _saving.restore(trainer.updater, record, weights)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .._checkpoint import Params
+from .._requests import Requests
 from ..initializer import Uniform
 from ..initializer._base import Filler
 from ..io import DataBatch, DataDesc
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 # Each item is a `DataDesc` or a plain `(name, shape)`.
 Shapes: TypeAlias = Sequence[tuple[str, Sequence[int]]]
-GradReq: TypeAlias = str | Sequence[str] | Mapping[str, str]
+GradReq: TypeAlias = Requests
 OptimizerParams: TypeAlias = Mapping[str, Any] | Iterable[tuple[str, Any]]
 #: Gives the rows of each row-sparse weight, by name, that a batch reads.
 RowIdFn: TypeAlias = Callable[[DataBatch], Mapping[str, NDArray]]

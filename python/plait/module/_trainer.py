@@ -6,9 +6,11 @@ import itertools
 import math
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+from typing import cast
 
 from .. import optimizer as optimizers
 from ..kvstore import KVStore
+from ..kvstore._access import updater_of
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 from ..optimizer._base import Index
@@ -47,7 +49,7 @@ class Trainer:
         if store and (store.num_workers > 1 or len(replicas.bindings) > 1 or self.updates_in_store):
             self.workers = Workers(store)
         if store and self.updates_in_store:
-            self.updater = store._updater  # type: ignore[assignment]
+            self.updater = cast(Updater, updater_of(store))
             self.indexes = {name: name for name in replicas.weights}
         else:
             size = self.workers.total(replicas.batch_size) if self.workers else replicas.batch_size
@@ -105,10 +107,10 @@ def _keys_and_gradients(learners: Sequence[Learner]) -> tuple[list[str], list[li
 
 def _keeps_own(store: KVStore, optimizer: str | Optimizer, params: OptimizerParams) -> bool:
     """Whether the store has an optimizer, and the module was given no other."""
-    if store._updater is None:
+    if (updater := updater_of(store)) is None:
         return False
     is_default = optimizer == "sgd" and params is DEFAULT_OPTIMIZER_PARAMS
-    return is_default or optimizer is getattr(store._updater, "optimizer", None)
+    return is_default or optimizer is getattr(updater, "optimizer", None)
 
 
 def _make(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._resizing import zeros_beside
 from ..kvstore import KVStore
 from ..ndarray import NDArray
+from ..ndarray._functions import zeros_beside
 from ..ndarray.sparse._rules import retained
 
 

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 from .. import kvstore as kv
 from .. import ndarray as nd
-from .._resizing import zeros_beside
 from .._warnings import warn
 from ..base import MXNetError
 from ..context import cpu
 from ..kvstore import KVStore
+from ..kvstore._access import all_reduce
 from ..ndarray import NDArray
+from ..ndarray._functions import zeros_beside
 
 _Batch = TypeVar("_Batch")
 
@@ -40,8 +41,7 @@ class Workers:
 
     def add_up(self, keys: Sequence[str], values: Sequence[Any], out: Sequence[Any]) -> None:
         """Sums each key's arrays over all workers, past any optimizer that the store has."""
-        with self.store._without_updater():
-            self.store.pushpull(list(keys), list(values), out=list(out))
+        all_reduce(self.store, list(keys), list(values), list(out))
 
     def broadcast(self, arrays: Mapping[str, list[NDArray]], by_rows: Collection[str]) -> None:
         """Gives the store, and each of a key's arrays, the value of rank 0's first.

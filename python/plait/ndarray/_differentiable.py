@@ -5,17 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from .. import _core
+from .._requests import request_code
 
 if TYPE_CHECKING:
     from .ndarray import NDArray
-
-_REQUESTS = ("null", "write", "add")
-
-
-def request_code(grad_req: str) -> int:
-    if grad_req not in _REQUESTS:
-        raise ValueError(f"grad_req must be 'write', 'add' or 'null', got {grad_req!r}")
-    return _REQUESTS.index(grad_req)
 
 
 def mark(variable: NDArray, gradient: NDArray, request: int) -> None:

@@ -15,7 +15,7 @@ from .._operators import operator_named
 from ..context import Context, _resolve, cpu
 from ._call import call
 from ._dlpack import from_dlpack
-from ._subscript import is_integer
+from ._subscript import as_shape, is_integer
 from .ndarray import NDArray, array
 
 ShapeLike = int | Sequence[int]
@@ -34,8 +34,7 @@ def empty(
         from . import sparse
 
         return sparse.empty(stype, shape, ctx, dtype)
-    extents: Any = (shape,) if is_integer(shape) else shape
-    return _core.empty(tuple(map(operator.index, extents)), dtype_name(dtype), _resolve(ctx))
+    return _core.empty(as_shape(shape), dtype_name(dtype), _resolve(ctx))
 
 
 def full(
@@ -62,6 +61,11 @@ def zeros(
 ) -> NDArray:
     """An array of zeros."""
     return full(shape, 0, out=empty(shape, ctx, dtype, stype) if out is None else out)
+
+
+def zeros_beside(model: NDArray, shape: ShapeLike) -> NDArray:
+    """Zeros of the dtype and storage type of `model`, on its device."""
+    return zeros(shape, model.context, model._dtype, model.stype)
 
 
 def ones(

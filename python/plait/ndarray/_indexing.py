@@ -233,7 +233,7 @@ def _rows(array: NDArray, subscript: Subscript) -> _Rows:
 
     def merged(some: list[Part]) -> list[NDArray]:
         inside = [part for part in some if part.span == 1 and first <= part.axis < last]
-        return [_upload(offsets(part), array) for part in inside]
+        return [index_beside(array, offsets(part)) for part in inside]
 
     # Each slice and each None gives the result an axis. Those of the arrays go among them.
     block = _sum([offsets(part) for part in indexed], array)
@@ -293,9 +293,10 @@ def _beside(given: NDArray, array: NDArray) -> NDArray:
     return given if given._device == array._device else given.copyto(array.context)
 
 
-def _upload(values: Any, array: NDArray) -> NDArray:
+def index_beside(model: NDArray, values: Any) -> NDArray:
+    """Integers of the host, as an array on the device of `model`."""
     values = np.asarray(values, np.int64, order="C")
-    return _core.from_buffer(values, values.shape, "int64", array._device)
+    return _core.from_buffer(values, values.shape, "int64", model._device)
 
 
 def _sum(terms: list[Any], array: NDArray) -> NDArray:
@@ -307,7 +308,7 @@ def _sum(terms: list[Any], array: NDArray) -> NDArray:
         raise IndexError(f"indices of the shapes {shapes} do not broadcast together") from None
     ours: list[Any] = [term for term in terms if isinstance(term, _core.ArrayBase)]
     if theirs := [term for term in terms if not isinstance(term, _core.ArrayBase)]:
-        ours.append(_upload(sum(theirs), array))
+        ours.append(index_beside(array, sum(theirs)))
     total: NDArray = functools.reduce(operator.add, ours)
     return total
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,11 @@ class Part(NamedTuple):
 def is_integer(key: Any) -> bool:
     is_number = hasattr(key, "__index__") and not hasattr(key, "__len__")
     return is_number and not isinstance(key, bool | np.bool_)
+
+
+def as_shape(shape: int | Sequence[int]) -> Shape:
+    extents: Any = (shape,) if is_integer(shape) else shape
+    return tuple(map(operator.index, extents))
 
 
 def is_array(key: Any) -> bool:

@@ -35,10 +35,14 @@ def capture(updater: Updater, with_settings: bool) -> Record:
         "applies_settings": with_settings,
         "begin_num_update": optimizer.begin_num_update,
         "num_update": optimizer.num_update,
-        "counts": dict(optimizer._index_update_count),
+        "counts": update_counts(optimizer),
         "names": dict(optimizer.idx2name),
         "states": dict(updater.states),
     }
+
+
+def update_counts(optimizer: Optimizer) -> dict[Index, int]:
+    return dict(optimizer._index_update_count)
 
 
 def describe(rule: object) -> Record | None:

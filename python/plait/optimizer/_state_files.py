@@ -1,4 +1,4 @@
-"""Reads files of optimizer states, Plait's and MXNet's, into the records of `_saving`."""
+"""Files of optimizer states, as the records of `_saving`. MXNet's can be read too."""
 
 from __future__ import annotations
 
@@ -6,19 +6,33 @@ import contextlib
 import io
 import math
 import os
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from .. import _state_file
 from .._files import FilePath
 from .._pickles import Instance, Pickle, what_is
 from ..base import MXNetError
 from ..lr_scheduler import _Staircase
-from ._base import Optimizer
-from ._saving import KIND, Record, describe
+from ..ndarray import NDArray
+from ._base import Index, Optimizer
+from ._saving import KIND, Record, capture, describe, restore
+
+if TYPE_CHECKING:
+    from ._updater import Updater
 
 #: How a pickled dict or tuple starts, in each protocol.
 _PICKLE_STARTS = (b"\x80", b"(", b"}")
+
+
+def save(updater: Updater, path: FilePath, with_settings: bool) -> None:
+    _state_file.save(path, KIND, capture(updater, with_settings))
+
+
+def load(updater: Updater, source: FilePath | bytes, weights: Mapping[Index, NDArray]) -> None:
+    """Restores the record in a file or in bytes."""
+    with opened(source, updater.optimizer) as record:
+        restore(updater, record, weights)
 
 
 @contextlib.contextmanager

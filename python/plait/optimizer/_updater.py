@@ -1,12 +1,9 @@
 """Keeps an optimizer's state for each parameter."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from .. import _state_file
-from .._files import FilePath
 from ..context import Context
-from ..ndarray import NDArray
 from . import _saving, _state_files
 from ._base import Index, Optimizer
 
@@ -50,18 +47,11 @@ class Updater:
         """
         if not isinstance(states, bytes | bytearray | memoryview):
             raise TypeError(f"states must be bytes, got {type(states).__name__}")
-        self._load(bytes(states), {})
+        _state_files.load(self, bytes(states), {})
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
         """One weight's state, with its arrays on `context`."""
         return _saving.moved(state, context)
-
-    def _save(self, path: FilePath, dump_optimizer: bool) -> None:
-        _state_file.save(path, _saving.KIND, _saving.capture(self, dump_optimizer))
-
-    def _load(self, source: FilePath | bytes, weights: Mapping[Index, NDArray]) -> None:
-        with _state_files.opened(source, self.optimizer) as record:
-            _saving.restore(self, record, weights)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

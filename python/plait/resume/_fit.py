@@ -11,7 +11,7 @@ from .._files import FilePath
 from ..io import DataBatch, DataIter
 from ..metric import EvalMetric
 from ..module import BaseModule
-from ..module._run import Run
+from ..module._access import Run
 from . import _generators as generators
 from ._checkpointer import Checkpointer
 

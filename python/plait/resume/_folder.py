@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import _state_file
 from ..base import MXNetError
-from ..module._workers import Workers
+from ..module._access import Workers
 
 _KIND = "run"
 _NAME = re.compile(r"save-(\d+)\.rank-(\d+)-of-(\d+)\.plait")

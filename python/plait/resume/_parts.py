@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from .._state_file import set_attributes, storable_attributes
-from .._streaming import StreamingPasses
 from ..executor import Executor
+from ..executor._access import stream_of
 from ..kvstore import KVStore
+from ..kvstore._access import updater_of, values_of
 from ..metric import CompositeEvalMetric, EvalMetric
 from ..module import BaseModule
-from ..module._workers import Workers
+from ..module._access import Workers, holders_of
 from ..ndarray import NDArray
 from ..optimizer import Updater, _saving
 from ._modules import ModulePart
@@ -33,21 +34,21 @@ def _named(name: str, thing: object) -> Iterator[tuple[str, Part]]:
             for key, item in thing.items() if isinstance(thing, Mapping) else enumerate(thing):
                 yield from _named(f"{name}/{key}", item)
         case BaseModule():
-            holders = thing._holders()
+            holders = holders_of(thing)
             if not holders:
                 raise TypeError(f"{name!r} is a {type(thing).__name__} that holds no bound Module")
             for i, holder in enumerate(holders):
                 yield name if len(holders) == 1 else f"{name}/{i}", ModulePart(holder)
         case Executor():
             yield from _named(name, thing.arg_dict | thing.aux_dict)
-            if isinstance(thing._executor, StreamingPasses):
+            if stream_of(thing) is not None:
                 yield name, _Stateful(thing)
         case CompositeEvalMetric():
             yield from _named(name, thing.metrics)
         case KVStore():
             yield name, _Store(thing)
-            if isinstance(thing._updater, Updater):
-                yield f"{name}/updater", _Updater(thing._updater)
+            if isinstance(updater := updater_of(thing), Updater):
+                yield f"{name}/updater", _Updater(updater)
         case _:
             yield name, _single(name, thing)
 
@@ -110,15 +111,15 @@ class _Store(Part):
         return Workers(self.store) if self.store.num_workers > 1 else None
 
     def identity(self) -> Identity:
-        return {f"key {key!r}": form_of(value) for key, value in self.store._values.items()}
+        return {f"key {key!r}": form_of(value) for key, value in values_of(self.store).items()}
 
     def capture(self) -> Any:
-        return dict(self.store._values)
+        return dict(values_of(self.store))
 
     def restore(self, state: Any) -> None:
         for key, value in state.items():
-            if key in self.store._values:
-                self.store._values[key][:] = value
+            if key in values_of(self.store):
+                values_of(self.store)[key][:] = value
             else:
                 self.store.init(key, value)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from ..module._workers import Workers
+from ..module._access import Workers
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, _saving
 

@@ -120,6 +120,7 @@ class BaseRNNCell:
         return in_form(outputs, length, layout, merge_outputs), states
 
     def _get_activation(self, inputs: Symbol, activation: Activation, **kwargs: Any) -> Symbol:
+        """Cells that were written for MXNet call this."""
         return activate(inputs, activation, **kwargs)
 
     def _next_step(self) -> str:

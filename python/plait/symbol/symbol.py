@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Number
-from operator import index
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
-from .. import _core, executor
-from .._dtype import NUMPY_TYPES, DTypeLike, dtype_name
+from .. import _core
+from .._dtype import DTypeLike
 from .._files import FilePath
-from .._methods import OperatorMethods
 from .._operators import Operator, operator_named
-from .._sparse_binding import storage_types
+from .._requests import Requests
 from ..base import MXNetError, NotImplementedForSymbol
 from ..context import Context, current_context
+from ..executor import Executor
+from ..executor._given import Arrays
+from ..executor._new_arrays import ArrayMaker
 from ..name import NameManager
-from ..ndarray import NDArray, zeros
+from ..ndarray import NDArray
 from . import _notes
+from ._interface import Interface
 
 __all__ = ["Symbol"]
-
-T = TypeVar("T")
-Shape = tuple[int, ...]
-# For the arguments, the outputs and the auxiliary states.
-Facts = tuple[list[T], list[T], list[T]]
-NO_FACTS = (None, None, None)
 
 
 def _arithmetic(on_symbols: str, on_scalar: str) -> Callable[[Symbol, Any], Any]:
@@ -47,10 +42,10 @@ def _needs_an_array(name: str) -> Callable[[Symbol], NoReturn]:
     return refuse
 
 
-class Symbol(OperatorMethods):
+class Symbol(Interface):
     """One or more outputs of a graph of operators. `bind` makes it ready to run."""
 
-    __slots__ = ("__weakref__", "_graph")
+    __slots__ = ("__weakref__",)
     __array_priority__ = 1000.0  # So that `numpy_scalar * symbol` comes here.
 
     def __init__(self, handle: _core.Symbol) -> None:
@@ -125,21 +120,6 @@ class Symbol(OperatorMethods):
         """The node's name; None for a group."""
         node = self._graph.node()
         return node.name if node else None
-
-    def list_arguments(self) -> list[str]:
-        """The names of the variables that callers supply: data, labels and weights."""
-        return [name for name, is_state in self._graph.variables() if not is_state]
-
-    def list_auxiliary_states(self) -> list[str]:
-        """The names of the variables that operators update, such as moving averages."""
-        return [name for name, is_state in self._graph.variables() if is_state]
-
-    def list_inputs(self) -> list[str]:
-        """The names of all variables."""
-        return [name for name, _ in self._graph.variables()]
-
-    def list_outputs(self) -> list[str]:
-        return self._graph.output_names()
 
     def get_internals(self) -> Symbol:
         """A group of every variable and every node's outputs."""
@@ -222,101 +202,38 @@ class Symbol(OperatorMethods):
             raise MXNetError(f"{purpose} needs one node, got {self!r}")
         return node
 
-    # Inference.
-
-    def infer_shape(self, *args: Any, **kwargs: Any) -> Any:
-        """The shapes of the arguments, outputs and auxiliary states, from those of some arguments.
-
-        If any stays unknown, warns and returns three Nones.
-        """
-        facts = self._infer_shapes(self._by_name(args, kwargs))
-        if unknown := self._unknown_shapes(facts):
-            warnings.warn(f"cannot infer the shapes of {', '.join(unknown)}", stacklevel=2)
-            return NO_FACTS
-        return tuple([_zero_for_unknown(shape) for shape in group] for group in facts)
-
-    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Any:
-        """As `infer_shape`, but an unknown extent is 0 and an unknown shape is ()."""
-        facts = self._infer_shapes(self._by_name(args, kwargs))
-        return tuple([_zero_for_unknown(shape) for shape in group] for group in facts)
-
-    def infer_type(self, *args: DTypeLike, **kwargs: DTypeLike) -> Any:
-        """The dtypes of the arguments, outputs and auxiliary states, from those of some arguments.
-
-        Variables that nothing decides are float32.
-        """
-        facts = self._infer_types(self._by_name(args, kwargs))
-        return tuple([NUMPY_TYPES.get(name or "") for name in group] for group in facts)
-
-    def infer_type_partial(self, *args: DTypeLike, **kwargs: DTypeLike) -> Any:
-        """As `infer_type`, but a dtype that nothing decides is None."""
-        given = {name: dtype_name(dtype) for name, dtype in self._by_name(args, kwargs).items()}
-        facts = self._grouped(*self._graph.infer_types(given))
-        return tuple([NUMPY_TYPES.get(name or "") for name in group] for group in facts)
-
-    def _infer_shapes(self, given: Mapping[str, Sequence[int]]) -> Facts[Shape | None]:
-        known = {name: [index(n) or -1 for n in shape] for name, shape in given.items() if shape}
-        return self._grouped(*self._graph.infer_shapes(known))
-
-    def _infer_types(self, given: Mapping[str, DTypeLike]) -> Facts[str | None]:
-        found, _ = self._graph.infer_types({k: dtype_name(v) for k, v in given.items()})
-        complete = {k: v or "float32" for k, v in zip(self.list_inputs(), found, strict=True)}
-        return self._grouped(*self._graph.infer_types(complete))
-
-    def _grouped(self, of_variables: list[T], of_outputs: list[T]) -> Facts[T]:
-        pairs = list(zip(of_variables, self._graph.variables(), strict=True))
-        arguments = [fact for fact, (_, is_state) in pairs if not is_state]
-        return arguments, of_outputs, [fact for fact, (_, is_state) in pairs if is_state]
-
-    def _unknown_shapes(self, facts: Facts[Shape | None]) -> list[str]:
-        names = self.list_arguments() + self.list_auxiliary_states()
-        shapes = zip(names, facts[0] + facts[2], strict=True)
-        return [name for name, shape in shapes if shape is None or -1 in shape]
-
-    def _by_name(self, args: Sequence[T | None], kwargs: Mapping[str, T | None]) -> dict[str, T]:
-        if unknown := kwargs.keys() - self.list_inputs():
-            known = ", ".join(self.list_inputs())
-            raise MXNetError(f"there is no variable {min(unknown)!r}; the symbol has {known}")
-        names = self.list_arguments() if args else []
-        if len(args) > len(names):
-            raise ValueError(f"the symbol has the arguments {names}, got {len(args)} values")
-        given = dict(zip(names, args, strict=False)) | dict(kwargs)
-        return {name: value for name, value in given.items() if value is not None}
-
     # Running.
 
     def bind(
         self,
         ctx: Context,
-        args: executor.Arrays,
-        args_grad: executor.Arrays | None = None,
-        grad_req: executor.Requests = "write",
-        aux_states: executor.Arrays | None = None,
+        args: Arrays,
+        args_grad: Arrays | None = None,
+        grad_req: Requests = "write",
+        aux_states: Arrays | None = None,
         group2ctx: Mapping[str, Context] | None = None,
-        shared_exec: executor.Executor | None = None,
-    ) -> executor.Executor:
+        shared_exec: Executor | None = None,
+    ) -> Executor:
         """Makes an executor on the given arrays, each set a list in order or a dict by name.
 
         An argument with no array in `args_grad` gets no gradient. `grad_req` is "write", "add" or
         "null", for all arguments or for each. The working memory of `shared_exec` is shared,
         which changes no result. `group2ctx` gives a device to the nodes of each `ctx_group`.
         """
-        return executor.Executor(
-            self, ctx, args, args_grad, grad_req, aux_states, shared_exec, group2ctx
-        )
+        return Executor(self, ctx, args, args_grad, grad_req, aux_states, shared_exec, group2ctx)
 
     def simple_bind(
         self,
         ctx: Context,
-        grad_req: executor.Requests = "write",
+        grad_req: Requests = "write",
         type_dict: Mapping[str, DTypeLike] | None = None,
         stype_dict: Mapping[str, str] | None = None,
         group2ctx: Mapping[str, Context] | None = None,
         shared_arg_names: Sequence[str] | None = None,
-        shared_exec: executor.Executor | None = None,
+        shared_exec: Executor | None = None,
         shared_buffer: dict[str, NDArray] | None = None,
         **kwargs: Sequence[int],
-    ) -> executor.Executor:
+    ) -> Executor:
         """Makes an executor on new arrays of zeros, given the shapes of some arguments by name.
 
         The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
@@ -324,51 +241,12 @@ class Symbol(OperatorMethods):
         variable's arrays are made on the device of its `ctx_group`, if `group2ctx` gives one.
         `stype_dict` gives storage types, over those that the variables declare.
         """
-        stypes, by_rows = storage_types(self._graph, stype_dict or {})
-        shapes, dtypes = self._infer_shapes(kwargs), self._infer_types(type_dict or {})
-        if unknown := self._unknown_shapes(shapes):
-            raise MXNetError(f"cannot infer the shapes of {', '.join(unknown)} from {kwargs}")
-        arg_names, aux_names = self.list_arguments(), self.list_auxiliary_states()
-        names = arg_names + aux_names
-        layouts = dict(
-            zip(names, zip(shapes[0] + shapes[2], dtypes[0] + dtypes[2], strict=True), strict=True)
-        )
-
-        shared: dict[str, NDArray] = {}
-        shared_grads: dict[str, NDArray | None] = {}
+        maker = ArrayMaker(self, kwargs, type_dict or {}, stype_dict or {}, ctx, group2ctx)
+        if shared_buffer is not None:
+            maker.reuse(shared_buffer)
         if shared_exec is not None:
-            shared = shared_exec.aux_dict | {
-                n: shared_exec.arg_dict[n] for n in shared_arg_names or ()
-            }
-            shared_grads = {name: shared_exec.grad_dict[name] for name in shared_arg_names or ()}
-        buffer = {} if shared_buffer is None else shared_buffer
-        places = (
-            {
-                name: group2ctx.get(attrs.get("ctx_group", ""), ctx)
-                for name, attrs in self.attr_dict().items()
-            }
-            if group2ctx
-            else {}
-        )
-
-        def make(name: str, key: str, given: NDArray | None, stype: str) -> NDArray:
-            if given is not None:
-                return given
-            shape, dtype = layouts[name]
-            old = buffer.get(key)
-            if old is None or (old.shape, old._dtype, old.stype) != (shape, dtype, stype):
-                buffer[key] = zeros(shape or (), places.get(name, ctx), dtype, stype)
-            return buffer[key]
-
-        arrays = {n: make(n, n, shared.get(n), stypes.get(n, "default")) for n in names}
-        requests = executor._requests_by_name(grad_req, arg_names)
-        grads = {
-            n: make(
-                n, f"grad of {n}", shared_grads.get(n), "row_sparse" if n in by_rows else "default"
-            )
-            for n in arg_names
-            if requests[n] != "null"
-        }
+            maker.share(shared_exec, shared_arg_names or ())
+        arrays, grads = maker.variables(), maker.gradients(grad_req)
         return self.bind(ctx, arrays, grads, grad_req, arrays, group2ctx, shared_exec)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
@@ -392,10 +270,6 @@ class Symbol(OperatorMethods):
 def load_json(json_str: str) -> Symbol:
     """Reads a graph from JSON text."""
     return Symbol(_core.Symbol.from_json(json_str))
-
-
-def _zero_for_unknown(shape: Shape | None) -> Shape:
-    return tuple(max(extent, 0) for extent in shape or ())
 
 
 def _call(operator: Operator, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Symbol:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._dtype import DTypeLike
+from .._requests import Requests
 from ..context import Context, current_context
-from ..executor import Executor, Requests
+from ..executor import Executor
 from ..ndarray import NDArray, array, waitall
 from ..symbol import Symbol
 from ._compare import Tolerance, assert_almost_equal
@@ -116,7 +117,8 @@ def check_speed(
         start = time.perf_counter()
         for _ in range(passes):
             executor.forward(is_train=trains)
-            executor.backward()
+            if trains:
+                executor.backward()
         waitall()
         return (time.perf_counter() - start) / passes
 

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .._dtype import DTypeLike
+from .._requests import Requests, requests_by_name
 from ..base import MXNetError
 from ..context import Context, current_context
-from ..executor import Executor, Requests, _requests_by_name
+from ..executor import Executor
 from ..ndarray import NDArray, array
 from ..symbol import Symbol
 from ._compare import Tolerance, assert_almost_equal, to_numpy
@@ -81,7 +82,7 @@ def check_symbolic_backward(
     _refuse_sparse(grad_stypes)
     names = sym.list_arguments()
     expected = _by_name(expected, names)
-    requests = _requests_by_name(grad_req, names)
+    requests = requests_by_name(grad_req, names)
     executor = _bind(sym, location, aux_states, ctx, dtype, {x: requests[x] for x in expected})
     gradients = _gradients_of(executor)
     before = {name: to_numpy(gradient) for name, gradient in gradients.items()}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -15,7 +14,7 @@ from ..._dtype import DTypeLike, dtype_name
 from ...base import MXNetError
 from ...context import Context
 from .. import _functions
-from .._subscript import is_integer
+from .._subscript import as_shape
 from ..ndarray import NDArray, array
 from ._parts import Integers, Parts, Shape, converted, take_rows
 
@@ -228,11 +227,6 @@ def _is_everything(key: Any) -> bool:
 def is_recorded(x: NDArray) -> bool:
     """Whether a gradient could flow back through what is now computed from `x`."""
     return _core.is_recording() and _core.has_history(x._history)
-
-
-def as_shape(shape: int | Sequence[int]) -> Shape:
-    extents: Any = (shape,) if is_integer(shape) else shape
-    return tuple(map(operator.index, extents))
 
 
 def from_record(record: Record) -> BaseSparseNDArray:

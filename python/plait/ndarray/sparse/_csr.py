@@ -11,10 +11,11 @@ from ... import _core
 from ..._dtype import DTypeLike
 from ...base import MXNetError
 from ...context import Context
-from .._subscript import is_integer, position
+from .._indexing import index_beside
+from .._subscript import as_shape, is_integer, position
 from ..ndarray import NDArray, array
-from ._base import BaseSparseNDArray, as_shape, cast, is_recorded, zeros
-from ._parts import Integers, Parts, Shape, index_beside, own_copy, take_rows, whole_numbers
+from ._base import BaseSparseNDArray, cast, is_recorded, zeros
+from ._parts import Integers, Parts, Shape, own_copy, take_rows, whole_numbers
 
 
 class CSRNDArray(BaseSparseNDArray):

@@ -13,6 +13,7 @@ from ..._operators import operator_named
 from ...base import MXNetError
 from ...context import Context
 from .._call import call
+from .._indexing import index_beside
 from ..ndarray import NDArray, array
 
 Shape: TypeAlias = tuple[int, ...]
@@ -29,12 +30,6 @@ class Parts(NamedTuple):
 
 def run(name: str, /, *inputs: NDArray, **attrs: Any) -> Any:
     return call(operator_named(name), inputs, attrs)
-
-
-def index_beside(model: NDArray, values: Any) -> NDArray:
-    """Integers of the host, as an array on the device of `model`."""
-    values = np.asarray(values, np.int64, order="C")
-    return _core.from_buffer(values, values.shape, "int64", model._device)
 
 
 def take_rows(table: NDArray, rows: Integers) -> NDArray:

@@ -8,10 +8,11 @@ from typing import Any
 from ... import _core
 from ..._dtype import DTypeLike
 from ...context import Context
-from .._subscript import is_integer
+from .._indexing import index_beside
+from .._subscript import as_shape, is_integer
 from ..ndarray import NDArray, array
-from ._base import BaseSparseNDArray, as_shape, cast, zeros
-from ._parts import Integers, Parts, Shape, index_beside, own_copy, run, whole_numbers
+from ._base import BaseSparseNDArray, cast, zeros
+from ._parts import Integers, Parts, Shape, own_copy, run, whole_numbers
 
 
 class RowSparseNDArray(BaseSparseNDArray):
@@ -69,7 +70,10 @@ class RowSparseNDArray(BaseSparseNDArray):
 
     def wait_to_read(self) -> None:
         """Waits until the value is computed. Raises the error, if any, that spoiled it."""
-        super().wait_to_read() if self._table is None else self._table.wait_to_read()
+        if self._table is None:
+            super().wait_to_read()
+        else:
+            self._table.wait_to_read()
 
     def _store(self, parts: Parts) -> None:
         if (table := self._table) is not None:
@@ -83,7 +87,10 @@ class RowSparseNDArray(BaseSparseNDArray):
         self._stored = parts
 
     def _store_dense(self, dense: NDArray) -> None:
-        super()._store_dense(dense) if self._table is None else _core.copy(dense, self._table)
+        if self._table is None:
+            super()._store_dense(dense)
+        else:
+            _core.copy(dense, self._table)
 
 
 def row_sparse_array(

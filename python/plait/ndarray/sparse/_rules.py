@@ -16,11 +16,12 @@ from ..._attributes import flag
 from ...base import MXNetError
 from .._functions import ones
 from .._functions import zeros as dense_zeros
+from .._indexing import index_beside
 from ..ndarray import NDArray
 from ._base import BaseSparseNDArray, cast, is_recorded, zeros
 from ._csr import CSRNDArray
 from ._over_parts import Csr, over_parts
-from ._parts import Parts, index_beside, run, take_rows
+from ._parts import Parts, run, take_rows
 from ._row_sparse import RowSparseNDArray
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from .. import _core
-from .._attributes import flag
-from .._nodes import Node, Nodes
-from ..base import MXNetError
-from ..ndarray.sparse._base import STYPES
+from ... import _core
+from ..._attributes import flag
+from ..._nodes import Node, Nodes
+from ...base import MXNetError
+from ...ndarray.sparse._base import STYPES
 
 _BY_CODE = {str(code): stype for code, stype in enumerate(STYPES)}
 

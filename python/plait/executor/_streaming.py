@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _core
-from ._sparse_binding import Binding, Compiled
-from .base import MXNetError
-from .context import Context
-from .ndarray import NDArray, array, empty, zeros
+from .. import _core
+from .._requests import NULL
+from ..base import MXNetError
+from ..context import Context
+from ..ndarray import NDArray, array, empty, zeros
+from ._sparse import Binding, Compiled
 
 if TYPE_CHECKING:
-    from .symbol import Symbol
+    from ..symbol import Symbol
 
 #: For each stateful node, its arrays.
 Snapshot: TypeAlias = list[list[NDArray]]
@@ -52,7 +53,7 @@ class StreamingPasses:
         self.compiled = compile_graph(
             stream.graph,
             [
-                (self._inputs[name], None, 0) if name in self._inputs else next(given)
+                (self._inputs[name], None, NULL) if name in self._inputs else next(given)
                 for name, _ in stream.graph.variables()
             ],
         )

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._attributes import flag
-from .._nodes import Entry, Node, Nodes
-from ..ndarray import NDArray
-from ..ndarray.sparse import CSRNDArray
-from ..ndarray.sparse._parts import Integers
+from ..._attributes import flag
+from ..._nodes import Entry, Node, Nodes
+from ...ndarray import NDArray
+from ...ndarray.sparse import CSRNDArray
+from ...ndarray.sparse._parts import Integers
 
 
 class Read(NamedTuple):

@@ -1,8 +1,8 @@
 """The arrays through which a graph reads a CSR argument."""
 
-from ..ndarray import zeros
-from ..ndarray.sparse import CSRNDArray
-from ..ndarray.sparse._parts import Parts
+from ...ndarray import zeros
+from ...ndarray.sparse import CSRNDArray
+from ...ndarray.sparse._parts import Parts
 
 
 class Feed:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection
 
-from .. import _core
-from .._attributes import flag
-from .._nodes import Entry, Node, Nodes, graph_of, variable
-from ..ndarray.sparse._over_parts import Csr, densified, over_parts
-from ..ndarray.sparse._parts import Parts
+from ... import _core
+from ..._attributes import flag
+from ..._nodes import Entry, Node, Nodes, graph_of, variable
+from ...ndarray.sparse._over_parts import Csr, densified, over_parts
+from ...ndarray.sparse._parts import Parts
 from .reads import Read, find_reads
 
 

@@ -6,26 +6,25 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from .. import _core
-from ..base import MXNetError
-from ..ndarray import NDArray, zeros
-from ..ndarray._differentiable import request_code
-from ..ndarray.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
-from ..ndarray.sparse._parts import Parts, index_beside
+from ... import _core
+from ..._requests import ADD, NULL, WRITE
+from ...base import MXNetError
+from ...ndarray import NDArray, zeros
+from ...ndarray._indexing import index_beside
+from ...ndarray.sparse import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
+from ...ndarray.sparse._parts import Parts
 from .feed import Feed
 from .reads import rows_read
 from .rewrite import Rewrite, part_name
 
 if TYPE_CHECKING:
-    from ..kvstore import KVStore
+    from ...kvstore import KVStore
 
 Device: TypeAlias = tuple[int, int]
 #: A variable's value, its gradient and the code of its request.
 Binding: TypeAlias = tuple[NDArray, NDArray | None, int]
 Bindings: TypeAlias = Sequence[Binding]
 Compiled: TypeAlias = "_core.Executor | _core.PlacedExecutor | SparseExecutor"
-
-_NULL, _WRITE, _ADD = map(request_code, ("null", "write", "add"))
 
 
 def compile_on(
@@ -104,13 +103,13 @@ class SparseExecutor:
     def _bind_gradient(
         self, name: str, gradient: NDArray | None, request: int
     ) -> tuple[NDArray | None, int]:
-        if request == _NULL:
-            return None, _NULL
+        if request == NULL:
+            return None, NULL
         if not isinstance(gradient, BaseSparseNDArray):
             return gradient, request
         dense = zeros(gradient.shape, gradient.context, gradient._dtype) if self._groups else None
-        self._gradients[name] = gradient, request == _ADD, dense
-        return gradient._history if dense is None else dense, _WRITE
+        self._gradients[name] = gradient, request == ADD, dense
+        return gradient._history if dense is None else dense, WRITE
 
     def _bind_draws(self) -> list[_core.Executor]:
         if not self._rewrite.draws:
@@ -122,15 +121,15 @@ class SparseExecutor:
             if name in self._rewrite.draws:
                 like = _core.placeholder(shape or (), "int32", self._home)
                 draw = self._rewrite.draws[name]
-                draws.append(_core.Executor(draw, self._home, [(like, None, _NULL)], None, ()))
+                draws.append(_core.Executor(draw, self._home, [(like, None, NULL)], None, ()))
                 self._arguments[name] = draws[-1].outputs()[0]
-                self._bindings[name] = self._arguments[name], None, _NULL
+                self._bindings[name] = self._arguments[name], None, NULL
         return draws
 
     def _compile(self, sibling: Compiled | None) -> None:
         for name, feed in self._feeds.items():
             for part, array in zip(Parts._fields, feed.arrays, strict=True):
-                self._bindings[part_name(name, part)] = array, None, _NULL
+                self._bindings[part_name(name, part)] = array, None, NULL
         graph, places = self._rewrite.graph, self._rewrite.places
         bindings = [self._bindings[name] for name in places]
         by_rows = [places[name] for name in self._gradients]

@@ -1,14 +1,18 @@
-"""The arrays of an executor that follows the sizes of its batches."""
+"""An executor's arrays for other shapes: those of a batch, or those that `reshape` is given."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .ndarray import NDArray, zeros
+from .. import _core
+from ..base import MXNetError
+from ..ndarray import NDArray
+from ..ndarray._functions import zeros_beside
 
 if TYPE_CHECKING:
-    from .symbol import Symbol
+    from ..symbol import Symbol
 
 Shape = tuple[int, ...]
 _Array = TypeVar("_Array", NDArray, NDArray | None)
@@ -48,6 +52,28 @@ def resized(
     ]
 
 
-def zeros_beside(model: NDArray, shape: Shape) -> NDArray:
-    """Zeros of the dtype and storage type of `model`, on its device."""
-    return zeros(shape, model.context, model._dtype, model.stype)
+class Reshaping:
+    """Gives each array its form under `Executor.reshape`, which takes these arguments."""
+
+    def __init__(
+        self, symbol: Symbol, given: Mapping[str, Sequence[int]], partial: bool, may_grow: bool
+    ) -> None:
+        arg_shapes, _, aux_shapes = symbol.infer_shape_partial(**given)
+        names = symbol.list_arguments() + symbol.list_auxiliary_states()
+        self._shapes = dict(zip(names, arg_shapes + aux_shapes, strict=True))
+        self._may_change = set(names if partial else given)
+        self._may_grow = may_grow
+
+    def __call__(self, name: str, old: NDArray | None) -> NDArray | None:
+        shape = self._shapes[name]
+        if old is None or shape == old.shape or not shape or 0 in shape:
+            return old
+        change = f"{name!r} would change from shape {old.shape} to {shape}"
+        if name not in self._may_change:
+            raise MXNetError(f"{change}; name it, or pass partial_shaping=True")
+        if old.stype == "default":
+            if math.prod(shape) <= old.size:
+                return _core.reused(old, shape)
+            if not self._may_grow:
+                raise MXNetError(f"{change}, which is larger; pass allow_up_sizing=True")
+        return zeros_beside(old, shape)

@@ -1,0 +1,6 @@
+"""Graphs bound to arrays."""
+
+from ._executor import Executor
+from ._plan import Plan, PlanStep
+
+__all__ = ["Executor", "Plan", "PlanStep"]
