@@ -23,7 +23,7 @@ class _Report:
 
     def add(self, suite: str, comparison: Comparison) -> None:
         print(f"\n{comparison.table()}\n", flush=True)
-        if comparison.target or comparison.limit:
+        if comparison.target or comparison.limit or comparison.limits:
             self._verdicts.append(f"  {suite}, {comparison.case}: {comparison.verdict()}")
         self._rows += comparison.rows(suite)
         if self._json_file:  # After each case, so that an interruption loses nothing.

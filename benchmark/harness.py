@@ -27,6 +27,8 @@ class Comparison:
         target: How many times as fast as the best peer Plait aims to be.
         limit: In place of a target, the most that Plait may cost: as a multiple of the least of
             the others, or in `unit` if it is alone.
+        limits: In place of either, the most that Plait may cost as a multiple of each named
+            system. With none named, the figures stand without a verdict.
         notes: What the figures leave out, such as systems that did not reach the rounds.
     """
 
@@ -36,6 +38,7 @@ class Comparison:
     target: float | None = None
     limit: float | None = None
     notes: Sequence[str] = ()
+    limits: Mapping[str, float] | None = None
 
     def rows(self, suite: str) -> list[dict[str, object]]:
         """One JSON row for each system."""
@@ -57,24 +60,30 @@ class Comparison:
 
     def verdict(self) -> str:
         """How Plait compares with the best of the others, and with its aim. It may be empty."""
+        if self.limits is not None:
+            return ". ".join(self._share(system, limit) for system, limit in self.limits.items())
         ours = self.samples[PLAIT]
         others = [system for system in self.samples if system != PLAIT]
         if not others:
             cost = median(ours)
-            return f"Plait takes {cost:,.2f} {self.unit}{self._within(cost)}" if self.limit else ""
+            verdict = f"Plait takes {cost:,.2f} {self.unit}"
+            return verdict + _within(cost, self.limit) if self.limit else ""
         best = min(others, key=lambda system: median(self.samples[system]))
-        theirs = self.samples[best]
         if self.limit is not None:
-            share, spread = _ratio(ours, theirs)
-            return f"Plait takes {share:.3f} times as much as {best}{spread}{self._within(share)}"
-        speed, spread = _ratio(theirs, ours)
+            return self._share(best, self.limit)
+        speed, spread = _ratio(self.samples[best], ours)
         verdict = f"Plait is {speed:.2f} times as fast as the best peer, {best}{spread}"
         if self.target is None:
             return verdict
         return f"{verdict}; the target of {self.target} is {_outcome(speed >= self.target)}"
 
-    def _within(self, cost: float) -> str:
-        return f"; the target of at most {self.limit} is {_outcome(cost <= self.limit)}"
+    def _share(self, system: str, limit: float) -> str:
+        share, spread = _ratio(self.samples[PLAIT], self.samples[system])
+        return f"Plait takes {share:.3f} times as much as {system}{spread}{_within(share, limit)}"
+
+
+def _within(cost: float, limit: float) -> str:
+    return f"; the target of at most {limit} is {_outcome(cost <= limit)}"
 
 
 def _outcome(is_met: bool) -> str:

@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..harness import PLAIT, ROOT, THREADS, BenchmarkError, Comparison, compare
@@ -44,10 +44,23 @@ _SYSTEMS = {
     _TBB: _System("bench_tbb"),
 }
 
+_PATTERNS = ("chain", "fan-out", "stencil", "random")
+# The most that Plait may cost in a case, as a multiple of each system.
+_LIMITS = {
+    **{f"empty task, {name}": {"Taskflow": 1, "OpenMP": 0.2, _TBB: 2} for name in _PATTERNS},
+    "two independent chains": {"Serial engine": round(1 / 1.8, 3)},
+    "a + b on 16 floats, with the wait": {"PyTorch": 0.6},
+}
+
 
 def run() -> Iterator[Comparison]:
     _build()
-    for pattern in ("chain", "fan-out", "stencil", "random"):
+    for comparison in _comparisons():
+        yield replace(comparison, limits=_LIMITS.get(comparison.case, {}))
+
+
+def _comparisons() -> Iterator[Comparison]:
+    for pattern in _PATTERNS:
         yield _compare(f"empty task, {pattern}", "ns", _SYSTEMS, "cost", pattern, 100_000)
     yield _compare("smallest task at 50% efficiency", "ns", _SYSTEMS, "granularity", "stencil")
     yield _compare("CPU time while idle", "ms/s", _SYSTEMS, "idle", "random", rounds=3)

@@ -87,6 +87,15 @@ def test_a_cost_is_held_against_a_limit(samples, limit, verdict):
     assert re.search(f"{verdict}$", Comparison("case", "GB", samples, limit=limit).table())
 
 
+def test_each_named_system_has_its_own_limit():
+    samples = {PLAIT: [3.0], "slow": [12.0], "fast": [2.0], "unnamed": [1.0]}
+    assert Comparison("case", "ns", samples, limits={"slow": 0.2, "fast": 2}).verdict() == (
+        "Plait takes 0.250 times as much as slow; the target of at most 0.2 is missed. "
+        "Plait takes 1.500 times as much as fast; the target of at most 2 is met"
+    )
+    assert Comparison("case", "ns", samples, limits={}).verdict() == ""
+
+
 CASES = ["a-1", "a-16", "c"]
 
 
