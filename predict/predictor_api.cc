@@ -31,6 +31,7 @@ Device DeviceOf(int type, int id) {
 std::vector<std::string> Names(uint32_t count, const char** names) {
   std::vector<std::string> strings;
   for (uint32_t i = 0; i < count; ++i) {
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): a null list may have any count.
     strings.emplace_back(NotNull(NotNull(names, "a list of names")[i], "a name"));
   }
   return strings;

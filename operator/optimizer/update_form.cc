@@ -79,6 +79,7 @@ UpdateForm UpdateForm::Lazy() const {
 
 std::string UpdateForm::ListDoc() const {
   std::vector<std::string> names;
+  names.reserve(group_.size());
   for (const Port& member : group_) names.push_back(member.name);
   return StrCat("For each weight in turn: ", StrJoin(names), ".");
 }

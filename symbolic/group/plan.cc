@@ -102,6 +102,7 @@ class Planner {
     }
     for (const Link& memory : step_.memories) varying.insert(memory.data);
     std::vector<bool> wanted;
+    wanted.reserve(graph_.variables.size());
     for (const Graph::Variable& variable : graph_.variables) {
       wanted.push_back(varying.count(variable.value) != 0 && IsFloat(variable.value));
     }

@@ -115,6 +115,7 @@ class Fuser {
     const Graph::Step& step = graph_.steps[place];
     if (step.is_cached || !purity_.IsPure(step)) return;
     std::vector<Shape> shapes;
+    shapes.reserve(step.inputs.size());
     for (const ValueId id : step.inputs) shapes.push_back(graph_.values[id].shape);
     std::optional<Program> program = op::Lower(*step.operation, shapes);
     if (!program || ResultOf(place).shape.size() == 0 || !KeepsDType(*program, place)) return;

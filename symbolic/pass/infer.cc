@@ -38,6 +38,7 @@ class Propagation {
       Scatter(out, step.outputs);
     } catch (const Error& error) {
       std::vector<Shape> shapes;
+      shapes.reserve(step.inputs.size());
       for (const Graph::ValueId input : step.inputs) shapes.push_back(graph_.values[input].shape);
       Fail(step.operation->Blame(shapes), error.what());
     }
