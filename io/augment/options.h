@@ -6,7 +6,7 @@
 
 namespace plait::io {
 
-/// What is done to each image, under the names of `ImageRecordIter`. docs/data.md describes them.
+/// What is done to each image, under the names of `ImageRecordIter`, which docs/images.md lists.
 struct AugmentOptions {
   static constexpr int kAutomaticFilter = 9;
   static constexpr int kRandomFilter = 10;

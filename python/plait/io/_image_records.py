@@ -53,7 +53,7 @@ class ImageRecordIter(PairSource):
         seed_aug: The seed of the augmentations, if it is not to be `seed`.
         mean_img: An array file with the image to subtract. It is made if it does not exist.
         augmentation: `resize`, `rand_crop`, `rand_mirror`, `mean_r` and the others that
-            docs/data.md lists.
+            docs/images.md lists.
     """
 
     def __init__(
