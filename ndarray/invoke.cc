@@ -5,6 +5,7 @@
 #include "ndarray/kernel_task.h"
 #include "ndarray/random.h"
 #include "ndarray/transfer.h"
+#include "operator/lasting.h"
 
 namespace plait {
 namespace {
@@ -17,8 +18,8 @@ Shape TakenLiterally(Shape shape) {
 }
 
 void Convert(const NDArray& from, const NDArray& to, LaunchOptions options) {
-  static const auto* const copy = new OperationPtr(Operation::Make(Op::Get("_cast_like"), {}));
-  Launch(*copy, {from, to}, {to}, {Req::kWrite}, options);
+  static const OperationPtr& copy = LastingOperation("_cast_like");
+  Launch(copy, {from, to}, {to}, {Req::kWrite}, options);
 }
 
 void CheckOneDevice(Span<const NDArray> arrays, Device device) {

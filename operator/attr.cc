@@ -4,17 +4,12 @@
 #include <cctype>
 #include <charconv>
 
+#include "base/text.h"
 #include "operator/booleans.h"
 #include "operator/reals.h"
 
 namespace plait {
 namespace {
-
-std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 template <typename T>
 bool ParseNumber(std::string_view text, T& value) {

@@ -4,6 +4,7 @@
 
 #include "operator/cpu/reduce.h"
 #include "operator/elementwise/formula.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
 namespace {
@@ -45,8 +46,7 @@ struct Plan {
 
 DType TotalType(Reduction how, DType dtype) {
   if (how == Reduction::kSumOfSquares) return DType::kFloat64;
-  if (!Contains(kFloats, dtype)) return DType::kInt64;
-  return Contains(kHalves, dtype) ? DType::kFloat32 : dtype;
+  return Contains(kFloats, dtype) ? WideType(dtype) : DType::kInt64;
 }
 
 void ReduceNonEmpty(const KernelCall& k, Reduction how, const Tensor& x, const Tensor& totals) {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/warning.h"
 #include "io/record/format.h"
 #include "io/text/text_file.h"
@@ -17,11 +18,6 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kSeparators = "\t;,| ";
 constexpr int64_t kLongestLine = 1 << 16;
 constexpr size_t kMostQuoted = 60;
-
-std::string_view Trim(std::string_view text, std::string_view dropped) {
-  text.remove_prefix(std::min(text.find_first_not_of(dropped), text.size()));
-  return text.substr(0, text.find_last_not_of(dropped) + 1);
-}
 
 /// Visits each line, without its end, and its number from 1. An error gains the file and that
 /// number.

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/text.h"
 #include "io/text/number.h"
 
 namespace plait::io {
@@ -12,11 +13,7 @@ namespace {
 constexpr auto kNone = std::string_view::npos;
 /// In the order of preference.
 constexpr std::string_view kSeparators = ",;\t| ";
-
-std::string_view Trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
+constexpr std::string_view kPadding = " \t";
 
 /// Walks along a row.
 class Fields {
@@ -43,10 +40,10 @@ class Fields {
     for (bool in_quotes = false; stop != end_ && (in_quotes || *stop != separator_); ++stop) {
       in_quotes ^= *stop == '"';
     }
-    const std::string_view field = Trimmed({next_, static_cast<size_t>(stop - next_)});
+    const std::string_view field = Trim({next_, static_cast<size_t>(stop - next_)}, kPadding);
     Pass(stop);
     const bool is_quoted = field.size() > 1 && field.front() == '"' && field.back() == '"';
-    return is_quoted ? Trimmed(field.substr(1, field.size() - 2)) : field;
+    return is_quoted ? Trim(field.substr(1, field.size() - 2), kPadding) : field;
   }
 
  private:

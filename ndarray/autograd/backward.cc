@@ -6,6 +6,7 @@
 
 #include "engine/var_hash.h"
 #include "ndarray/autograd/step_back.h"
+#include "operator/lasting.h"
 
 namespace plait::autograd {
 namespace {
@@ -29,8 +30,8 @@ std::vector<Edge> OriginsOf(Span<const Head> heads) {
 }
 
 Tracked OnesLike(const NDArray& array) {
-  static const auto* const ones = new OperationPtr(Operation::Make(Op::Get("ones_like"), {}));
-  return Tracked(plait::Invoke(*ones, {array})[0]);
+  static const OperationPtr& ones = LastingOperation("ones_like");
+  return Tracked(plait::Invoke(ones, {array})[0]);
 }
 
 void CheckIntact(const Record& record, size_t index) {

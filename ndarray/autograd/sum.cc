@@ -2,12 +2,14 @@
 
 #include <utility>
 
+#include "operator/lasting.h"
+
 namespace plait::autograd {
 namespace {
 
 const OperationPtr& Addition() {
-  static const auto* const add = new OperationPtr(Operation::Make(Op::Get("elemwise_add"), {}));
-  return *add;
+  static const OperationPtr& add = LastingOperation("elemwise_add");
+  return add;
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "operator/lasting.h"
+
 namespace plait::autograd {
 namespace {
 
@@ -114,9 +116,9 @@ std::shared_ptr<Node> RecordPlainCall(const OperationPtr& operation, const Track
 }
 
 std::shared_ptr<Node> RecordCopy(const Tracked& from, const NDArray& to) {
-  static const auto* const copy = new OperationPtr(Operation::Make(Op::Get("_copy"), {}));
+  static const OperationPtr& copy = LastingOperation("_copy");
   if (!IsRecording() || !from.origin()) return nullptr;
-  if (from.array().dtype() == to.dtype()) return RecordPlainCall(*copy, from, to);
+  if (from.array().dtype() == to.dtype()) return RecordPlainCall(copy, from, to);
   const Attrs attrs = {{"dtype", FormatAttr(to.dtype())}};
   return RecordPlainCall(Operation::Make(Op::Get("Cast"), attrs), from, to);
 }

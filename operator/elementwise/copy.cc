@@ -1,6 +1,7 @@
 // Operators that pass values on, as they are or added up.
 
 #include "operator/elementwise/formula.h"
+#include "operator/part.h"
 #include "operator/primitives.h"
 #include "operator/registry.h"
 
@@ -53,9 +54,7 @@ const Formula& kAddition = Formula::Named("Addition");
 void AddNCpu(const AddNParams& p, const KernelCall& k) {
   if (p.num_args == 1) return Store(k, k.in[0], k.out[0]);
   ParallelFor(k.out[0].size(), kGrain, [&](int64_t first, int64_t last) {
-    const auto block = [&](const Tensor& x) -> Tensor {
-      return {x.bytes() + first * SizeOf(x.dtype), {last - first}, x.dtype};
-    };
+    const auto block = [&](const Tensor& x) { return PartOf(x, first, {last - first}); };
     const Tensor sum = block(k.out[0]);
     for (int i = 1; i < p.num_args; ++i) {
       kAddition.MapOnCpu(i == 1 ? block(k.in[0]) : sum, block(k.in[i]), sum);

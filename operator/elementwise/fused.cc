@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "operator/attr_checks.h"
 #include "operator/broadcast.h"
 #include "operator/elementwise/fused_blocks.h"
 #include "operator/registry.h"
@@ -26,7 +27,7 @@ struct FusedParams : dmlc::Parameter<FusedParams>, FusedFields {
 };
 
 void CheckFused(const FusedParams& p) {
-  PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
+  CheckShapeAttr(p.shape);
   for (const Instruction& instruction : p.program.instructions) {
     for (const Operand& operand : instruction.operands) {
       PLAIT_CHECK(operand.kind != Operand::kInput || operand.index < p.num_args,

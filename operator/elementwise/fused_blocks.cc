@@ -15,6 +15,8 @@
 #include "operator/cpu/elements.h"
 #include "operator/cpu/past_cache.h"
 #include "operator/cpu/thread_scratch.h"
+#include "operator/part.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
 namespace {
@@ -59,9 +61,7 @@ void Gather(const T* x, const BroadcastWalk& walk, int64_t first, int64_t count,
 class Schedule {
  public:
   Schedule(const FusedFields& fields, const KernelCall& k)
-      : k_(k),
-        dtype_(Contains(kHalves, k.out[0].dtype) ? DType::kFloat32 : k.out[0].dtype),
-        width_(SizeOf(dtype_)) {
+      : k_(k), dtype_(WideType(k.out[0].dtype)), width_(SizeOf(dtype_)) {
     const std::vector<Instruction>& instructions = fields.program.instructions;
     for (size_t i = 0; i < fields.outputs.size(); ++i) {
       if (k.req[i] != Req::kNull) results_[fields.outputs[i]].output = static_cast<int>(i);
@@ -232,9 +232,7 @@ class Schedule {
                 *step.bounds, step.past_cache);
     }
     for (const auto& [from, output] : copies_) {
-      const Tensor& y = k_.out[output];
-      Store({at(from), {count}, dtype_}, {y.bytes() + first * SizeOf(y.dtype), {count}, y.dtype},
-            k_.req[output]);
+      Store({at(from), {count}, dtype_}, PartOf(k_.out[output], first, {count}), k_.req[output]);
     }
   }
 

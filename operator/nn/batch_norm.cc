@@ -1,8 +1,10 @@
+#include "operator/attr_checks.h"
 #include "operator/layout.h"
 #include "operator/nn/batch_norm_cpu.h"
 #include "operator/nn/ending_params.h"
 #include "operator/nn/normalized.h"
 #include "operator/registry.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
 namespace {
@@ -49,7 +51,7 @@ struct Params : ParamsWithEnding<Params<kForm>, BatchNormFields> {
 };
 
 void CheckBatchNorm(const BatchNormFields& p) {
-  PLAIT_CHECK(p.eps.As<double>() >= 0, "eps must not be negative, got ", FormatAttr(p.eps));
+  CheckEpsAttr(p.eps);
   PLAIT_CHECK(!(p.use_global_stats && p.batch_stats_at_test),
               "use_global_stats and batch_stats_at_test cannot both be true");
   PLAIT_CHECK(!(p.adds_residual && p.act_type == Ending::kClip),
@@ -96,7 +98,7 @@ template <int kLikeData>
 void BatchNormType(const BatchNormFields& p, Types& t) {
   TieData<kLikeData>(p, t);
   if (!Contains(kFloats, t.in(0))) return;
-  SetPerChannel<kLikeData>(p, t, Contains(kHalves, t.in(0)) ? DType::kFloat32 : t.in(0));
+  SetPerChannel<kLikeData>(p, t, WideType(t.in(0)));
 }
 
 Exprs BatchNormGrad(const BatchNormFields& p, Backward& b) {

@@ -1,5 +1,6 @@
 #include "operator/nn/normalization.h"
 
+#include "operator/attr_checks.h"
 #include "operator/layout.h"
 #include "operator/nn/normalized.h"
 #include "operator/registry.h"
@@ -51,9 +52,7 @@ struct Params : dmlc::Parameter<Params<kKind>>, Fields {
 
 bool HasGamma(const Fields& p) { return p.kind != Fields::kL2; }
 
-void CheckEps(const Fields& p) {
-  PLAIT_CHECK(p.eps.As<double>() >= 0, "eps must not be negative, got ", FormatAttr(p.eps));
-}
+void CheckEps(const Fields& p) { CheckEpsAttr(p.eps); }
 
 /// The shape of gamma and beta, for data of known rank.
 Shape ParameterShape(const Fields& p, const Shape& x) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "operator/attr_checks.h"
 #include "operator/broadcast.h"
 #include "operator/common_rules.h"
 #include "operator/nn/by_row.h"
@@ -90,9 +91,7 @@ struct CosineParams : dmlc::Parameter<CosineParams> {
   }
 };
 
-void CheckCosine(const CosineParams& p) {
-  PLAIT_CHECK(p.eps.As<double>() >= 0, "eps must not be negative, got ", FormatAttr(p.eps));
-}
+void CheckCosine(const CosineParams& p) { CheckEpsAttr(p.eps); }
 
 /// The shape of the pairs of vectors, with their axis.
 Shape PairsShape(const Shape& a, const Shape& b) {

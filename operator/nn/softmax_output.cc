@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "operator/cpu/elements.h"
+#include "operator/by_type.h"
 #include "operator/nn/softmax_loops.h"
 #include "operator/nn/softmax_output_params.h"
+#include "operator/primitives.h"
 #include "operator/registry.h"
 #include "operator/type_rules.h"
 
@@ -105,22 +106,16 @@ void GradFromClasses(const SoftmaxOutputParams& p, AxisSplit shape, const T* y, 
   });
 }
 
+template <typename T>
 void SoftmaxOutputGradCpu(const SoftmaxOutputParams& p, const KernelCall& k) {
   const Tensor& y = k.in[0];
-  Dispatch<kReals>(y.dtype, [&](auto tag) {
-    using T = PLAIT_TYPE(tag);
-    Tensor label = k.in[1];
-    if (label.dtype != y.dtype) {
-      label = {k.Scratch<T>(label.size()), label.shape, y.dtype};
-      Store(k.in[1], label);
-    }
-    T* dx = k.out[0].data<T>();
-    if (label.shape == y.shape) {
-      GradFromProbabilities(p.grad_scale.As<T>(), y.size(), y.data<T>(), label.data<T>(), dx);
-    } else {
-      GradFromClasses(p, p.Split(y.shape), y.data<T>(), label.data<T>(), dx);
-    }
-  });
+  const T* label = Converted(k, k.in[1], y.dtype).data<T>();
+  T* dx = k.out[0].data<T>();
+  if (k.in[1].shape == y.shape) {
+    GradFromProbabilities(p.grad_scale.As<T>(), y.size(), y.data<T>(), label, dx);
+  } else {
+    GradFromClasses(p, p.Split(y.shape), y.data<T>(), label, dx);
+  }
 }
 
 PLAIT_OP(_softmax_output_grad, SoftmaxOutputParams)
@@ -131,7 +126,7 @@ PLAIT_OP(_softmax_output_grad, SoftmaxOutputParams)
     .DTypes(kFloats)
     .InferShape(SoftmaxOutputShape)
     .InferType(TypeOfFirstInput<SoftmaxOutputParams>)
-    .Cpu(SoftmaxOutputGradCpu);
+    .Cpu(PLAIT_BY_TYPE(kReals, in[0], SoftmaxOutputGradCpu));
 
 }  // namespace
 }  // namespace plait::op

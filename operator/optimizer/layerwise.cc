@@ -5,6 +5,7 @@
 
 #include "operator/elementwise/formula.h"
 #include "operator/optimizer/update_form.h"
+#include "operator/part.h"
 #include "operator/primitives.h"
 
 namespace plait::op {
@@ -132,16 +133,12 @@ const Formula& kSquareRoot = Formula::Named("SquareRoot");
 /// The CPU's sums take no 16-bit floats, so those are widened a piece at a time.
 void SumWidenedSquares(const KernelCall& k, const Tensor& x, const Tensor& sum) {
   constexpr int64_t kPiece = 2048;
-  const auto part = [](const Tensor& whole, int64_t first, const Shape& shape) {
-    return Tensor{static_cast<char*>(whole.address) + first * SizeOf(whole.dtype), shape,
-                  whole.dtype};
-  };
   const Tensor buffer = k.Scratch({kPiece}, sum.dtype);
   const Tensor sums = k.Scratch({CeilDiv(x.size(), kPiece)}, sum.dtype);
   for (int64_t i = 0; i < sums.size(); ++i) {
-    const Tensor wide = part(buffer, 0, {std::min(kPiece, x.size() - i * kPiece)});
-    Store(k, part(x, i * kPiece, wide.shape), wide);
-    Reduce(k, Reduction::kSumOfSquares, wide, part(sums, i, {}));
+    const Tensor wide = PartOf(buffer, 0, {std::min(kPiece, x.size() - i * kPiece)});
+    Store(k, PartOf(x, i * kPiece, wide.shape), wide);
+    Reduce(k, Reduction::kSumOfSquares, wide, PartOf(sums, i, {}));
   }
   Reduce(k, Reduction::kSum, sums, sum);
 }

@@ -10,6 +10,7 @@
 #include "operator/cpu/rows.h"
 #include "operator/cpu/simd.h"
 #include "operator/cpu/thread_scratch.h"
+#include "operator/part.h"
 #include "operator/primitives.h"
 
 #define HWY_TARGET_INCLUDE "operator/optimizer/step.cc"
@@ -69,10 +70,6 @@ constexpr int kMostArrays = kFirstState + Step::kMostStates;
 // Arrays of another dtype than the rule's pass through buffers of this length, in the cache.
 constexpr int64_t kBlock = 4096;
 
-Tensor Part(const Tensor& x, int64_t first, int64_t count) {
-  return {x.bytes() + first * SizeOf(x.dtype), {count}, x.dtype};
-}
-
 /// A step's arrays, in the order that `Loop` takes them.
 class Arrays {
  public:
@@ -97,7 +94,7 @@ class Arrays {
     }
     Places places{};
     for (size_t i = 0; i < all_.size(); ++i) places[i] = all_[i]->address;
-    places[kGrad] = Part(*step_.grad, first * width, width).address;
+    places[kGrad] = PartOf(*step_.grad, first * width, {width}).address;
     Run(places, width, {step_.rows + first, static_cast<size_t>(last - first)});
   }
 
@@ -114,7 +111,7 @@ class Arrays {
     const int64_t width = SizeOf(dtype);
     Places places{};
     for (size_t i = 0; i < all_.size(); ++i) {
-      const Tensor part = Part(*all_[i], i == kGrad ? grad_first : first, count);
+      const Tensor part = PartOf(*all_[i], i == kGrad ? grad_first : first, {count});
       const bool converts = part.dtype != dtype;
       places[i] = converts ? buffers + i * kBlock * width : part.address;
       if (converts && i > 0) Store(part, {places[i], {count}, dtype});
@@ -122,7 +119,7 @@ class Arrays {
     Run(places, count, {int64_t{0}});
 
     const auto write = [&](size_t i, const Tensor& to) {
-      Store({places[i], {count}, dtype}, Part(to, first, count));
+      Store({places[i], {count}, dtype}, PartOf(to, first, {count}));
     };
     for (size_t i = 0; i < all_.size(); ++i) {
       if (all_[i]->dtype != dtype && (i == 0 || i >= kFirstState)) write(i, *all_[i]);

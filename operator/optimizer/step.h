@@ -5,6 +5,7 @@
 
 #include "operator/attr.h"
 #include "operator/kernel.h"
+#include "operator/wide_type.h"
 
 namespace plait::op {
 
@@ -51,9 +52,7 @@ struct Step {
   static constexpr int kMostStates = 3;
 
   /// What the rule computes in.
-  DType dtype() const {
-    return weight->dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
-  }
+  DType dtype() const { return WideType(weight->dtype); }
 
   StepRule rule;
   StepFields fields;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "operator/part.h"
 #include "operator/primitives.h"
 
 namespace plait::op {
@@ -172,8 +173,7 @@ void InferNumber(Shapes& s, int input) {
 }
 
 const void* NumberFor(const KernelCall& k, const Step& step, const Tensor& numbers, int index) {
-  const Tensor number{numbers.bytes() + index * SizeOf(numbers.dtype), {}, numbers.dtype};
-  return Converted(k, number, step.dtype()).address;
+  return Converted(k, PartOf(numbers, index, {}), step.dtype()).address;
 }
 
 }  // namespace plait::op

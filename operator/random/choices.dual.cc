@@ -4,10 +4,13 @@
 #include <cmath>
 #include <limits>
 
+#include "operator/attr_checks.h"
 #include "operator/primitives.h"
 #include "operator/random/alias_table.h"
 #include "operator/random/sample.h"
+#include "operator/random/samplers.h"
 #include "operator/random/scramble.h"
+#include "operator/tensor/positions.h"
 
 namespace plait::op {
 namespace {
@@ -25,7 +28,7 @@ struct MultinomialParams : dmlc::Parameter<MultinomialParams> {
 };
 
 Shape ClassesShape(const MultinomialParams& p, const Shape& data) {
-  PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
+  CheckShapeAttr(p.shape);
   PLAIT_CHECK(data.rank() > 0 && data[data.rank() - 1] > 0,
               "the last axis must hold at least one class");
   Shape y = Extents(data, 0, data.rank() - 1);
@@ -45,12 +48,9 @@ void MultinomialType(const MultinomialParams& p, Types& t) {
 
 void CheckClassesFit(const MultinomialParams& p, Span<const Shape> shapes, Span<const DType>) {
   const int64_t last = shapes[0][shapes[0].rank() - 1] - 1;
-  Dispatch<kNumbers>(p.dtype, [&](auto tag) {
-    // Of two neighbours, a float that has run out of digits misses one.
-    const auto holds = [](int64_t i) { return Convert<int64_t>(Convert<PLAIT_TYPE(tag)>(i)) == i; };
-    PLAIT_CHECK(holds(last) && (last == 0 || holds(last - 1)), p.dtype,
-                " cannot hold every class from 0 to ", last);
-  });
+  PLAIT_CHECK(Contains(kNumbers, p.dtype), "the dtype must be ", kNumbers, ", got ", p.dtype);
+  PLAIT_CHECK(last <= LargestExactInteger(p.dtype), p.dtype, " cannot hold every class from 0 to ",
+              last);
 }
 
 /// Running sums are kept for chunks of this many classes, so few of them are added one by one.
@@ -232,25 +232,17 @@ struct AliasSampler {
   AliasCells cells;
 };
 
-struct SameForEachRow {
-  PLAIT_HOST_DEVICE AliasSampler operator()(int64_t) const { return sampler; }
-
-  AliasSampler sampler;
-};
-
 void SampleAlias(const AliasParams&, const KernelCall& k) {
   const AliasCells cells{Converted(k, k.in[0], DType::kFloat64).data<double>(),
                          Converted(k, k.in[1], DType::kInt32).data<int32_t>(), k.in[0].size()};
-  Sample(k, k.out[0].data<int32_t>(), {1, k.out[0].size()}, SameForEachRow{{cells}});
+  Sample(k, k.out[0].data<int32_t>(), {1, k.out[0].size()}, InEveryRow<AliasSampler>{{cells}});
 }
 
 PLAIT_OP(_sample_alias, AliasParams)
     .Doc("Draws classes, as int32, each in constant time.")
     .Input("thresholds", "From _alias_table.")
     .Input("alternatives", "From _alias_table.")
-    .Check([](const AliasParams& p) {
-      PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
-    })
+    .Check([](const AliasParams& p) { CheckShapeAttr(p.shape); })
     .InferShape([](const AliasParams& p, Shapes& s) {
       AliasTableShape(s);
       s.SetIn(1, s.in(0));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "operator/attr_checks.h"
 #include "operator/primitives.h"
 #include "operator/random/sample.h"
 #include "operator/random/samplers.h"
@@ -219,7 +220,7 @@ struct SampleParams : ArrayFields, dmlc::Parameter<SampleParams> {
 };
 
 void SampleShape(const SampleParams& p, Shapes& s) {
-  PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
+  CheckShapeAttr(p.shape);
   const int last = s.num_inputs() - 1;
   s.SetIn(last, s.in(0));
   s.SetIn(0, s.in(last));
@@ -241,9 +242,7 @@ template <typename D>
 void DrawByArrays(const SampleParams&, const KernelCall& k) {
   Argument arguments[2];
   for (size_t i = 0; i < k.in.size(); ++i) {
-    const Tensor wide = k.Scratch(k.in[i].shape, DType::kFloat64);
-    Store(k, k.in[i], wide);
-    arguments[i].rows = wide.data<double>();
+    arguments[i].rows = Converted(k, k.in[i], DType::kFloat64).data<double>();
   }
   Draw<D>(k, k.in[0].size(), arguments[0], arguments[1]);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "operator/attr_checks.h"
 #include "operator/layout.h"
 #include "operator/primitives.h"
 #include "operator/registry.h"
@@ -37,9 +38,7 @@ struct BroadcastToParams : dmlc::Parameter<BroadcastToParams> {
   }
 };
 
-void CheckBroadcastTo(const BroadcastToParams& p) {
-  PLAIT_CHECK(Shape(p.shape).known(), "the shape ", p.shape, " has a negative extent");
-}
+void CheckBroadcastTo(const BroadcastToParams& p) { CheckShapeAttr(p.shape); }
 
 Shape BroadcastToShape(const BroadcastToParams& p, const Shape& x) {
   Shape y(p.shape);

@@ -6,23 +6,19 @@
 
 #include "base/parallel.h"
 #include "operator/cpu/past_cache.h"
+#include "operator/cpu/rows.h"
 #include "operator/primitives.h"
 
 namespace plait::op {
 namespace {
 
-// Rows lie anywhere in a table, so the processor cannot foresee them. It is told this many ahead.
-constexpr int64_t kRowsAhead = 8;
-constexpr int64_t kCacheLine = 64;
 // Further along a row, the processor's own prefetching has taken over.
-constexpr int64_t kMostPrefetched = 4 * kCacheLine;
+constexpr int64_t kMostPrefetched = 256;
 // A row of this many bytes is mostly whole cache lines, and is worth a decision of its own.
 constexpr int64_t kLongRow = 1024;
 
-void Prefetch(const std::byte* row, int64_t bytes) {
-  for (int64_t at = 0; at < std::min(bytes, kMostPrefetched); at += kCacheLine) {
-    __builtin_prefetch(row + at);
-  }
+void Foresee(const std::byte* row, int64_t bytes) {
+  Prefetch(row, std::min(bytes, kMostPrefetched));
 }
 
 // Calls `body` with a row's bytes: as a constant if they are few, so that a copy is one
@@ -47,7 +43,7 @@ void Gather(const Lookup& lookup, const std::byte* table, std::byte* selection, 
       const int64_t end = std::min(count, last - outer * count);
       for (int64_t i = std::max<int64_t>(first - outer * count, 0); i < end; ++i) {
         if (std::is_integral_v<Bytes> && i + kRowsAhead < end) {
-          Prefetch(from + places[i + kRowsAhead] * bytes, bytes);
+          Foresee(from + places[i + kRowsAhead] * bytes, bytes);
         }
         if (places[i] == kNowhere) {
           std::memset(to + i * bytes, 0, bytes);
@@ -98,7 +94,7 @@ void Scatter(const Lookup& lookup, const Tensor& selection, const Tensor& table,
         owned += (places[i] & mask) == share ? 1 : 0;
       }
       for (int64_t j = 0; j < owned; ++j) {
-        if (j + kRowsAhead < owned) Prefetch(to + places[own[j + kRowsAhead]] * bytes, bytes);
+        if (j + kRowsAhead < owned) Foresee(to + places[own[j + kRowsAhead]] * bytes, bytes);
         write(to + places[own[j]] * bytes, from + own[j] * bytes, own[j]);
       }
     }

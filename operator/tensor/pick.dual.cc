@@ -1,5 +1,6 @@
 // Reading and writing at one index for each line of an array, or at lists of coordinates.
 
+#include "operator/part.h"
 #include "operator/tensor/indices.h"
 
 namespace plait::op {
@@ -21,8 +22,7 @@ Lookup FindCoordinates(const KernelCall& k, const Shape& table, const Tensor& in
   const int axes = static_cast<int>(indices.shape[0]);
   const int64_t count = indices.size() / axes;
   const auto resolve = [&](int axis) {
-    std::byte* first = indices.bytes() + axis * count * SizeOf(indices.dtype);
-    return ResolveIndices(k, {first, {count}, indices.dtype}, axis, table[axis], kFromEnd);
+    return ResolveIndices(k, PartOf(indices, axis * count, {count}), axis, table[axis], kFromEnd);
   };
   int64_t* places = resolve(0);
   for (int axis = 1; axis < axes; ++axis) {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "operator/for_each.h"
+#include "operator/part.h"
 #include "operator/primitives.h"
 #include "operator/type_rules.h"
 
@@ -160,7 +161,7 @@ void LinspaceKernel(const LinspaceParams& p, const KernelCall& k) {
   const bool reaches_stop = p.endpoint && p.num > 1;
   const auto steps = static_cast<double>(reaches_stop ? p.num - 1 : p.num);
   WriteRamp(k, {p.start, (p.stop.As<double>() - p.start.As<double>()) / steps});
-  if (reaches_stop) Fill(k, {y.bytes() + y.nbytes() - SizeOf(y.dtype), {}, y.dtype}, p.stop);
+  if (reaches_stop) Fill(k, PartOf(y, y.size() - 1, {}), p.stop);
 }
 
 PLAIT_OP(_linspace, LinspaceParams)

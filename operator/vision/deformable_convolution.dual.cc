@@ -2,6 +2,7 @@
 // image, the moved taps are sampled into a matrix of (channels * taps) rows, with a column for each
 // position of the window. The filters then multiply it.
 
+#include "operator/part.h"
 #include "operator/vision/rules.h"
 #include "operator/vision/sampling.h"
 #include "operator/window.h"
@@ -107,10 +108,8 @@ void InferConvolutionGrad(const DeformableFields& p, Shapes& s) {
 
 /// One image of a batch.
 Tensor ImageOf(const Tensor& batch, int64_t index) {
-  const Shape& all = batch.shape;
-  Tensor image{nullptr, {1, all[1], all[2], all[3]}, batch.dtype};
-  image.address = batch.bytes() + index * image.nbytes();
-  return image;
+  const Shape image = WithExtent(batch.shape, 0, 1);
+  return PartOf(batch, index * image.size(), image);
 }
 
 // For one image. Each deformable group is a set of channels, and a site is a tap at a position.

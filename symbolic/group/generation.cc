@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "operator/lasting.h"
 #include "operator/primitives.h"
 #include "symbolic/group/runner.h"
 
@@ -102,13 +103,12 @@ class Generation {
 
   /// For each row of `values`, the columns that are worth a look.
   TokenLists ChooseColumns(const Held& values) {
-    static const auto* const draw =
-        new OperationPtr(Operation::Make(Op::Get("_sample_multinomial"), {}));
+    static const OperationPtr& draw = LastingOperation("_sample_multinomial");
     const int64_t count = std::min(generator_.settings.beam_size, values.shape[1]);
     Held columns;
     if (generator_.samples) {
       const auto past_the_step = static_cast<int64_t>(plan_->graph.steps.size());
-      workspace_.Apply(*draw, {values}, {&columns, 1}, {Req::kWrite}, /*is_train=*/false,
+      workspace_.Apply(draw, {values}, {&columns, 1}, {Req::kWrite}, /*is_train=*/false,
                        runner_.KeyFor(past_the_step));
     } else {
       columns = workspace_.New({values.rows(), count}, DType::kInt64);

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "operator/lasting.h"
+
 namespace plait::group {
 namespace {
 
@@ -23,10 +25,9 @@ op::Offsets EachRowAlone(int64_t rows) {
 /// The sub-sequences of each sequence.
 std::vector<int64_t> OuterOffsets(Workspace& workspace, const Held& offsets,
                                   const Held& sub_offsets) {
-  static const auto* const find =
-      new OperationPtr(Operation::Make(Op::Get("sequence_outer_offsets"), {}));
+  static const OperationPtr& find = LastingOperation("sequence_outer_offsets");
   Held outer;
-  workspace.Apply(*find, {offsets, sub_offsets}, {&outer, 1}, {Req::kWrite});
+  workspace.Apply(find, {offsets, sub_offsets}, {&outer, 1}, {Req::kWrite});
   return workspace.ReadIntegers(outer, "the outer offsets");
 }
 

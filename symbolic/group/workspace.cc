@@ -12,6 +12,7 @@
 #include "ndarray/kernel_memory.h"
 #include "ndarray/random.h"
 #include "operator/host_values.h"
+#include "operator/lasting.h"
 #include "operator/primitives.h"
 
 namespace plait::group {
@@ -95,10 +96,6 @@ int64_t BlockSize(int64_t bytes) {
 /// Whether the result is the first input's bytes.
 bool PassesThrough(const Op& op, Span<const Held> in, const Shape& result) {
   return op.is_view || (op.name == "_sum_like" && in[0].shape == result);
-}
-
-const OperationPtr& Lasting(const char* op) {
-  return *new OperationPtr(Operation::Make(Op::Get(op), {}));
 }
 
 }  // namespace
@@ -271,13 +268,13 @@ void Workspace::Store(const Held& from, const Held& to, Req request) {
 }
 
 Held Workspace::Take(const Held& table, const std::vector<int64_t>& rows, Held to, Req request) {
-  static const OperationPtr& take = Lasting("take");
+  static const OperationPtr& take = LastingOperation("take");
   Apply(take, {table, Send(rows, DType::kInt64)}, {&to, 1}, {request});
   return to;
 }
 
 void Workspace::AddToRows(const Held& terms, const std::vector<int64_t>& rows, const Held& table) {
-  static const OperationPtr& add = Lasting("_take_grad");
+  static const OperationPtr& add = LastingOperation("_take_grad");
   Held sum = table;
   Apply(add, {terms, Send(rows, DType::kInt64), table}, {&sum, 1}, {Req::kAdd});
 }
