@@ -1,4 +1,7 @@
-// Output layers for very many classes, of which each sample meets a few.
+// Losses for very many classes, of which each sample meets a few.
+//
+// Both add up the cross-entropies of a few questions for each sample. Their last two outputs serve
+// the gradient: the row of the weight that each question scores, and the loss's slope there.
 
 #include <algorithm>
 #include <cmath>
@@ -11,7 +14,8 @@
 
 #include "operator/delegate.h"
 #include "operator/elementwise/formula.h"
-#include "operator/nn/chosen_rows.h"
+#include "operator/nn/table_rules.h"
+#include "operator/primitives.h"
 #include "operator/random/alias_table.h"
 #include "operator/random/draws.h"
 #include "operator/reals.h"
@@ -22,92 +26,6 @@ namespace {
 
 constexpr int64_t kMostClasses = std::numeric_limits<int32_t>::max();
 constexpr int64_t kPadding = -1;
-
-// Each operator here has the inputs data, ids of some kind, weight and perhaps bias.
-
-void TableShapes(Shapes& s, bool no_bias, int64_t length) {
-  s.SetIn(2, {length, MatrixInput(s, 0)[1]});
-  s.SetIn(0, {Shape::kUnknown, s.in(2)[1]});
-  if (!no_bias) s.SetIn(3, {s.in(2)[0]});
-}
-
-template <typename Params>
-void TableTypes(const Params& p, Types& t) {
-  t.Tie(0, 0);
-  t.Tie(2, 0);
-  if (!p.no_bias) t.Tie(3, 0);
-  t.Tie(0, 0);
-}
-
-template <typename Params>
-bool HasBias(const Params& p) {
-  return !p.no_bias;
-}
-
-/// The inputs' gradients, from that of the scores of `data` against the rows `ids`.
-Exprs ScoresGrad(Backward& b, bool no_bias, Expr grad, Expr data, Expr ids) {
-  return {Call("_mix_rows", {grad, ids, b.x(2)}), Expr(),
-          Call("_sum_rows", {OuterProducts(grad, data), ids, b.x(2)}),
-          no_bias ? Expr() : Call("_sum_rows", {grad, ids, b.x(3)})};
-}
-
-struct SelectiveParams : dmlc::Parameter<SelectiveParams>, SelectiveFields {
-  std::optional<int64_t> num_hidden;
-  PLAIT_PARAMS(SelectiveParams) {
-    DMLC_DECLARE_FIELD(no_bias).set_default(false).describe("Leaves out the bias.");
-    DMLC_DECLARE_FIELD(pad_value).set_default(0).describe("The result where a column is -1.");
-    DMLC_DECLARE_FIELD(num_hidden)
-        .set_default(std::nullopt)
-        .describe("The number of classes, from which a symbol infers the weight's shape.");
-  }
-};
-
-PLAIT_OP(selective_fully_connected, SelectiveParams)
-    .Doc(
-        "Some columns of a dense layer for each sample, at a cost that does not depend on the "
-        "number of classes: with c = columns[i, j], item [i, j] is data[i] . weight[c] + bias[c].")
-    .Input("data", "Of shape (batch, features).")
-    .Input("columns", "Classes, of shape (batch, K). A -1 is padding, and passes no gradient.")
-    .Input("weight", "Of shape (classes, features).")
-    .OptionalInput("bias", "Of shape (classes,).", HasBias<SelectiveParams>)
-    .Check([](const SelectiveParams& p) {
-      PLAIT_CHECK(p.num_hidden.value_or(1) > 0, "num_hidden must be positive, got ", *p.num_hidden);
-    })
-    .DTypes(kFloats)
-    .InferShape([](const SelectiveParams& p, Shapes& s) {
-      TableShapes(s, p.no_bias, p.num_hidden.value_or(Shape::kUnknown));
-      s.SetIn(1, {s.in(0)[0], Shape::kUnknown});
-      s.Tie(1, 0);
-    })
-    .InferType(TableTypes<SelectiveParams>)
-    .Gradient([](const SelectiveParams& p, Backward& b) {
-      return ScoresGrad(b, p.no_bias, b.dy(), b.x(0), b.x(1));
-    })
-    .ReadsOnHost()
-    .Cpu(ScoreRowsCpu, kTakesHalves);
-
-PLAIT_OP(_mix_rows, NoParams)
-    .Doc("For each sample, a weighted sum of some rows of a table.")
-    .Input("shares", "The weights, of shape (batch, K).")
-    .Input("ids", "The rows, of the same shape. One that the table lacks is skipped.")
-    .Input("table", "A matrix.")
-    .DTypes(kFloats)
-    .InferShape([](const NoParams&, Shapes& s) {
-      s.SetIn(1, MatrixInput(s, 0));
-      s.SetOut(0, {s.in(1)[0], MatrixInput(s, 2)[1]});
-    })
-    .InferType([](const NoParams&, Types& t) {
-      t.Tie(0, 0);
-      t.Tie(2, 0);
-    })
-    .Gradient([](const NoParams&, Backward& b) -> Exprs {
-      return {Call("selective_fully_connected", {b.dy(), b.x(1), b.x(2)}, {{"no_bias", "True"}}),
-              Expr(), Call("_sum_rows", {OuterProducts(b.x(0), b.dy()), b.x(1), b.x(2)})};
-    })
-    .Cpu([](const NoParams&, const KernelCall& k) { MixRowsCpu(k); }, kTakesHalves);
-
-// Both losses add up the cross-entropies of a few questions for each sample. Their last two outputs
-// serve the gradient: the row of the weight that each question scores, and the loss's slope there.
 
 /// Questions whose logits come from the scores of some rows, as many for each sample.
 class Questions {

@@ -1,5 +1,6 @@
-// RecordIO files, and resizing and encoding the images that go into them.
+// RecordIO files, and decoding, resizing and encoding the images in them.
 
+#include "io/image/decode.h"
 #include "io/image/encode.h"
 #include "io/image/resize.h"
 #include "io/record/image_record.h"
@@ -42,6 +43,17 @@ py::tuple ParseImageRecord(const py::bytes& bytes) {
                         py::bytes(record.image()));
 }
 
+/// The pixels, and their shape: height, width and channels.
+py::tuple DecodeImage(const py::bytes& file, int channels, bool upright) {
+  const io::Image image = [&, bytes = std::string_view(file)] {
+    const py::gil_scoped_release unlocked;
+    return io::DecodeImage(bytes, {channels, upright});
+  }();
+  const auto* pixels = reinterpret_cast<const char*>(image.row(0));
+  return py::make_tuple(py::bytes(pixels, image.pixel_count() * image.channels()),
+                        py::make_tuple(image.height(), image.width(), image.channels()));
+}
+
 template <typename Option>
 auto Encoder(std::string (*encode)(const io::Pixels&, Option)) {
   return [encode](const py::bytes& bytes, const Shape& shape, Option option) {
@@ -72,6 +84,7 @@ void BindRecords(py::module_& module) {
       .def("write", &RecordWriter::Write)
       .def("close", &RecordWriter::Close);
   module.def("parse_image_record", ParseImageRecord);
+  module.def("decode_image", DecodeImage);
   module.def("resize_image", [](const NDArray& image, int64_t width, int64_t height, int filter) {
     return io::Resize(image, {width, height}, static_cast<io::Filter>(filter));
   });

@@ -1,10 +1,9 @@
-// The engine, memory, random numbers, files and images.
+// The engine, memory, random numbers and files.
 
 #include "base/file.h"
 #include "base/file_kind.h"
 #include "base/thread_budget.h"
 #include "engine/trace.h"
-#include "io/image/decode.h"
 #include "ndarray/memory.h"
 #include "ndarray/random.h"
 #include "operator/cpu/simd.h"
@@ -31,17 +30,6 @@ py::tuple TakeTrace() {
     counters.append(py::make_tuple(counter.name, counter.time_ns, counter.value));
   }
   return py::make_tuple(tasks, counters, recording.dropped);
-}
-
-/// The pixels, and their shape: height, width and channels.
-py::tuple DecodeImage(const py::bytes& file, int channels, bool upright) {
-  const io::Image image = [&, bytes = std::string_view(file)] {
-    const py::gil_scoped_release unlocked;
-    return io::DecodeImage(bytes, {channels, upright});
-  }();
-  const auto* pixels = reinterpret_cast<const char*>(image.row(0));
-  return py::make_tuple(py::bytes(pixels, image.pixel_count() * image.channels()),
-                        py::make_tuple(image.height(), image.width(), image.channels()));
 }
 
 #ifdef __clang__
@@ -96,7 +84,6 @@ void BindRuntime(py::module_& module) {
     }
     file.Commit();
   });
-  module.def("decode_image", DecodeImage);
 }
 
 }  // namespace plait::python
