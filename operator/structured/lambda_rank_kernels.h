@@ -35,7 +35,7 @@ struct Lists {
   int64_t longest = 0;
 };
 
-/// The discounted gain of the first `limit` items by falling `keys`.
+/// The discounted gain of the first `limit` items by falling `keys`; NaN if any key is.
 PLAIT_CREW double CumulativeGain(Crew crew, const double* keys, const double* relevances,
                                  int64_t count, int64_t limit) {
   double sum = 0;
@@ -43,6 +43,7 @@ PLAIT_CREW double CumulativeGain(Crew crew, const double* keys, const double* re
       count, PLAIT_PART(int64_t i) {
         const int64_t rank = RankOf(keys, count, i, limit);
         if (rank < limit) sum += Gain(relevances[i]) * Discount(rank);
+        if (keys[i] != keys[i]) sum = keys[i];
       });
   return crew.Sum(sum);
 }
@@ -60,8 +61,9 @@ inline void LambdaRankLoss(const LambdaRankFields& p, const KernelCall& k) {
         const double* relevances = lists.relevances + first;
         const double ideal = CumulativeGain(crew, relevances, relevances, count, limit);
         const double actual = CumulativeGain(crew, lists.scores + first, relevances, count, limit);
+        const double ndcg = ideal == 0 && actual == actual ? 0 : actual / ideal;
         crew.Each(
-            count, PLAIT_PART(int64_t i) { y[first + i] = ideal == 0 ? 0 : actual / ideal; });
+            count, PLAIT_PART(int64_t i) { y[first + i] = ndcg; });
       });
   Store(k, result, k.out[0]);
 }

@@ -271,6 +271,15 @@ def test_ndcg_of_a_known_order():
     assert_close(y, (1 / np.log2(3) + 3 / 2) / (3 + 1 / np.log2(3)))
 
 
+@pytest.mark.parametrize("spoiled", [0, 1], ids=["score", "relevance"])
+@pytest.mark.parametrize("grades", [[0, 1, 2], [0, 0, 0]], ids=["gain", "no gain"])
+def test_a_nan_makes_the_ndcg_of_its_own_list_nan(grades, spoiled):
+    inputs = [np.array([3.0, 2, 1, 2, 1]), np.array([*grades, 1.0, 0]), np.array([0, 3, 5])]
+    inputs[spoiled][2] = np.nan
+    [y] = call_imperative(mx, "lambda_rank_loss", {"ndcg_num": 1}, inputs).outputs
+    np.testing.assert_array_equal(y, [np.nan, np.nan, np.nan, 1, 1])
+
+
 @pytest.mark.cpu
 def test_lambda_rank_of_ten_thousand_items(rng):
     score, grade = rng.normal(size=10_000), rng.integers(0, 5, 10_000)
