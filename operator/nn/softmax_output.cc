@@ -50,7 +50,8 @@ PLAIT_OP(SoftmaxOutput, SoftmaxOutputParams)
     .Doc(
         "A softmax whose gradient is that of the cross-entropy with the label. By default the "
         "classes are all axes but the first, together. `normalization`, `use_ignore` and "
-        "`smooth_alpha` apply to class numbers, not to probabilities.")
+        "`smooth_alpha` apply to class numbers, not to probabilities. As in MXNet, a number that "
+        "is no class is not an error: it matches none, so its gradient lowers every score.")
     .Input("data", "The scores.")
     .Input("label", "Class numbers, or probabilities in the shape of data. Only backward reads it.",
            Port::kShapeOnly)
