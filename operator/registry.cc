@@ -69,16 +69,17 @@ std::vector<AttrInfo> Op::DescribeAttrs() const {
 void Op::Validate() const {
   PLAIT_CHECK(!doc.empty(), "[", name, "] has no documentation");
   PLAIT_CHECK(cpu_kernel || specialize != nullptr, "[", name, "] has no CPU kernel");
-  std::set<std::string> taken;
-  const auto claim = [&](const auto& parts) {
-    for (const auto& part : parts) {
-      PLAIT_CHECK(taken.insert(part.name).second, "[", name, "] uses '", part.name, "' twice");
-      PLAIT_CHECK(!part.doc.empty(), "[", name, "] does not document '", part.name, "'");
-    }
+  const auto claim = [&](auto& taken, const std::string& part, const std::string& part_doc) {
+    PLAIT_CHECK(taken.insert(part).second, "[", name, "] uses '", part, "' twice");
+    PLAIT_CHECK(!part_doc.empty(), "[", name, "] does not document '", part, "'");
   };
-  claim(inputs);
-  claim(outputs);
-  claim(DescribeAttrs());
+  std::set<std::string> arguments, results;
+  for (const Port& input : inputs) claim(arguments, input.name, input.doc);
+  for (const AttrInfo& attr : DescribeAttrs()) claim(arguments, attr.name, attr.doc);
+  for (const Port& output : outputs) {
+    // Beside other outputs, those of a list are numbered.
+    claim(results, output.is_list ? output.name + "0" : output.name, output.doc);
+  }
 }
 
 }  // namespace plait

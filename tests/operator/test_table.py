@@ -98,6 +98,11 @@ def test_every_operator_has_a_row():
     assert canonical(mx._core.operator_names()) - covered == set()
 
 
+def test_every_registration_is_complete():
+    for name in mx._core.operator_names():
+        mx._core.describe_operator(name).validate()
+
+
 @rows(CASES + EMPTY_CASES + varied_cases(1))
 def test_values_match_numpy(case):
     for dtype in FLOATS + INTEGERS * case.integers:
