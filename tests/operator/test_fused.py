@@ -108,7 +108,7 @@ def test_halves_are_rounded_once():
 @pytest.mark.parametrize(
     "changed, message",
     [
-        ({"program": "Cube x0"}, "there is no formula 'Cube'"),
+        ({"program": "Unknown x0"}, "there is no formula 'Unknown'"),
         ({"program": "Addition x0"}, "Addition takes 2 argument.s., got 1"),
         ({"program": "Square t0"}, "'t0' is neither an input nor an earlier result"),
         ({"program": "Square x-1"}, "'x-1' is neither an input"),

@@ -41,8 +41,15 @@ def elu(x, alpha):
     return np.where(x > 0, x, alpha * np.expm1(x))
 
 
-#: name: (reference, a range of ordinary inputs, whether it takes integers)
-UNARY = {
+#: Those that MXNet lacks. name: (reference, a range of ordinary inputs, whether it takes integers)
+OWN_UNARY = {
+    "_softrelu": (lambda x: np.logaddexp(0, x), _ANY, False),
+    "_selu": (lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772), _ANY, False),
+    "_gelu": (lambda x: np.where(x == -np.inf, 0, x * special.ndtr(x)), _ANY, False),
+    "_digamma": (_digamma, _POSITIVE, False),
+}
+
+UNARY = OWN_UNARY | {
     "negative": (np.negative, _ANY, True),
     "abs": (np.abs, _ANY, True),
     "sign": (np.sign, _ANY, True),
@@ -54,10 +61,7 @@ UNARY = {
     "relu": (lambda x: np.maximum(x, 0), _ANY, True),
     "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), _ANY, False),
     "tanh": (np.tanh, _ANY, False),
-    "_softrelu": (lambda x: np.logaddexp(0, x), _ANY, False),
     "softsign": (lambda x: x / (1 + np.abs(x)), _ANY, False),
-    "_selu": (lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772), _ANY, False),
-    "_gelu": (lambda x: np.where(x == -np.inf, 0, x * special.ndtr(x)), _ANY, False),
     "degrees": (np.degrees, _ANY, False),
     "radians": (np.radians, _ANY, False),
     "floor": _rounding(np.floor),
@@ -88,7 +92,6 @@ UNARY = {
     "erfinv": (special.erfinv, _WITHIN_ONE, False),
     "gamma": (_gamma, _POSITIVE, False),
     "gammaln": (_gammaln, (-0.9, -0.1), False),
-    "_digamma": (_digamma, _POSITIVE, False),
 }
 
 #: The unary operator behind each `act_type` of Activation.

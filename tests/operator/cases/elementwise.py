@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.formulas import ACTIVATIONS, UNARY, elu
+from support.formulas import ACTIVATIONS, OWN_UNARY, UNARY, elu
 from support.operator_cases import Case, Uniform, Whole
 
 # Longer than the widest vector, and no multiple of the narrowest.
@@ -50,7 +50,7 @@ def binary_operators():
 def unary_cases(draw_shape):
     for name, (reference, bounds, integers) in UNARY.items():
         more = {"integers": integers, "differentiable": name != "_digamma"}
-        more |= OWN if name.startswith("_") else {}
+        more |= OWN if name in OWN_UNARY else {}
         yield Case(name, [Uniform(draw_shape(), *bounds)], reference, **more)
     for act_type, name in ACTIVATIONS.items():
         yield Case("Activation", [draw_shape()], UNARY[name][0], {"act_type": act_type})
