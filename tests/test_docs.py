@@ -15,9 +15,11 @@ from PIL import Image
 
 import plait as mx
 from support.child import run_child
+from support.ranks import needs_mpi, run_ranks
 from support.toolchain import ROOT, run
 
 README = ROOT / "README.md"
+DISTRIBUTED = ROOT / "docs" / "distributed.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGE = Path(mx.libinfo.find_lib_path()[0]).parent
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -36,8 +38,8 @@ def prose(page):
 
 
 def each_page(has=lambda page: True):
-    pages = [pytest.param(page, id=str(page.relative_to(ROOT))) for page in PAGES if has(page)]
-    return pytest.mark.parametrize("page", pages)
+    pages = list(filter(has, PAGES))
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @pytest.fixture(autouse=True)
@@ -72,17 +74,24 @@ def is_excerpt(code, language):
 def run_python(page):
     """Returns what the page prints. A block that imports Plait starts with no names."""
     codes = [code for code in blocks(page, "python") if not is_excerpt(code, "python")]
-    return run_child(f"""
+    runner = f"""
         names = {{}}
         for number, code in enumerate({codes!r}, 1):
             names = {{}} if "import plait" in code else names
             exec(compile(code, f"Python block {{number}}", "exec"), names)
-    """)
+    """
+    return run_child(runner)
 
 
-@each_page(lambda page: blocks(page, "python"))
+@each_page(lambda page: blocks(page, "python") and page not in (README, DISTRIBUTED))
 def test_the_python_runs(page):
     run_python(page)
+
+
+@needs_mpi
+def test_the_distributed_example_runs_on_two_ranks():
+    run_ranks(2, *blocks(DISTRIBUTED, "python"))
+    assert Path("model-0010.params").exists()
 
 
 def run_program(code, language):

@@ -37,6 +37,13 @@ class Entry(NamedTuple):
     gradient: str
 
 
+class Parameter(NamedTuple):
+    name: str
+    in_signature: str
+    type: str
+    doc: str
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("scripts/make-docs operators", description=__doc__)
     parser.add_argument("--check", action="store_true", help="only fail if a page is out of date")
@@ -103,31 +110,28 @@ def _anchors(entries: list[Entry]) -> Iterator[tuple[str, str]]:
 
 def _section(entry: Entry) -> Iterator[str]:
     op, (name, *aliases) = entry.op, entry.names
-    # For each parameter: how the signature shows it, its type, and its meaning.
-    parameters = {
-        port.name: (f"*{port.name}", "arrays", port.doc)
-        if port.is_list
-        else (port.name, "array", port.doc)
-        for port in op.inputs
-    } | {a.parameter: (_with_default(a), _type(a), a.doc) for a in attributes_of(op)}
-    order = in_call_order(op, parameters)
+    by_name = {p.name: p for p in [*map(_input, op.inputs), *map(_attribute, attributes_of(op))]}
+    parameters = [by_name[key] for key in in_call_order(op, by_name)]
 
     yield f"## `{name}`"
-    yield f"`{name}({', '.join(parameters[key][0] for key in order)})`"
+    yield f"`{name}({', '.join(p.in_signature for p in parameters)})`"
     yield _escaped(op.doc)
-    lines = [f"- `{key}` ({parameters[key][1]}): {_escaped(parameters[key][2])}" for key in order]
+    lines = [f"- `{p.name}` ({p.type}): {_escaped(p.doc)}" for p in parameters]
     lines += [f"- Gives `{port.name}`: {_escaped(port.doc)}" for port in op.outputs]
     also = f" Aliases: {', '.join(f'`{alias}`' for alias in aliases)}." if aliases else ""
     yield "\n".join([*lines, f"- Gradient: {entry.gradient}.{also}"])
 
 
-def _with_default(attribute: Attribute) -> str:
-    return attribute.parameter + ("" if attribute.is_required else f"={attribute.default!r}")
+def _input(port: mx._core.Port) -> Parameter:
+    in_signature, kind = (f"*{port.name}", "arrays") if port.is_list else (port.name, "array")
+    return Parameter(port.name, in_signature, kind, port.doc)
 
 
-def _type(attribute: Attribute) -> str:
-    kinds = [f"`{choice!r}`" for choice in attribute.choices] or [attribute.kind]
-    return ", ".join(kinds) + " or None" * attribute.takes_none
+def _attribute(attribute: Attribute) -> Parameter:
+    name = attribute.parameter
+    in_signature = name if attribute.is_required else f"{name}={attribute.default!r}"
+    kind = ", ".join(f"`{choice!r}`" for choice in attribute.choices) or attribute.kind
+    return Parameter(name, in_signature, kind + " or None" * attribute.takes_none, attribute.doc)
 
 
 def _escaped(text: str) -> str:
