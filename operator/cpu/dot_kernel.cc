@@ -14,6 +14,8 @@ namespace plait::op::HWY_NAMESPACE {
 // Twelve sums, three vectors of `a` and one of `b` fill sixteen registers.
 constexpr int kTileRows = 3;
 constexpr int kTileColumns = 4;
+// With one row, it takes this many sums to hide the delay of a multiply-add.
+constexpr int kLoneRowColumns = 8;
 
 // This much of each of a tile's rows of `b` stays in the first-level cache while `a` passes by.
 constexpr int64_t kStretchBytes = 4 << 10;
@@ -65,7 +67,10 @@ void AddDots(Rows<const T> a, Rows<const T> b, int64_t rows, int64_t columns, in
   const int64_t step = RoundUp(CeilDiv(depth, stretches), 64 / sizeof(T));
   for (int64_t k = 0; k < depth; k += step) {
     const int64_t length = std::min(step, depth - k);
-    for (int64_t j = 0; j < columns;) {
+    int64_t j = 0;
+    for (; rows == 1 && j + kLoneRowColumns <= columns; j += kLoneRowColumns)
+      AddTile<1, kLoneRowColumns>(a.From(0, k), b.From(j, k), length, c.From(0, j), b[j] + k);
+    while (j < columns) {
       const int64_t width = columns - j >= kTileColumns ? kTileColumns : 1;
       const bool has_next = rows > kTileRows && j + width + kTileColumns <= columns;
       const Rows<const T> next = has_next ? b.From(j + width, k) : Rows<const T>{b[j] + k, 0};
