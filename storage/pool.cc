@@ -66,8 +66,11 @@ Block* Pool::TakeQuiet(int64_t size) {
 
 Block* Pool::TakeFrom(Heap& heap, int64_t size) {
   if (Block* block = heap.Take(size, LargestToCut(size))) return block;
-  // Segments too small for the sizes now in use would otherwise pile up.
-  if (!MayGrowBy(size)) large_.ReleaseFreeMemory();
+  // Segments too small for the sizes now in use would otherwise pile up. On the host, a block that
+  // sets a new peak and rivals the whole cache replaces it: it can serve the same requests later.
+  const int64_t cached = small_.reserved() + large_.reserved() - live_;
+  const bool replaces_cache = source_->granule() != 0 && live_ + size > peak_ && 2 * size >= cached;
+  if (replaces_cache || !MayGrowBy(size)) large_.ReleaseFreeMemory();
   if (!MayGrowBy(size)) ReleaseCacheLocked();
   const int64_t segment = RoundUp(size, kSegmentStep);
   if (!heap.AddSegment(segment)) {

@@ -114,6 +114,23 @@ TEST(HostPool, GivesBackWhatSmallBuffersHaveLeftBeforeItGrows) {
   EXPECT_LT(pool.stats().cached, 64 * kMiB);
 }
 
+TEST(HostPool, ScratchThatGrowsLeavesNoTrailOfSegments) {
+  Pool pool{std::make_unique<MappedMemory>()};
+  const Buffer arena = pool.TryAllocate(256 * kMiB);
+  for (const int64_t size : {4, 8, 12, 20}) pool.TryAllocate(size * kMiB);
+  EXPECT_EQ(pool.stats().cached, 20 * kMiB);
+}
+
+TEST(HostPool, KeepsItsCacheWhileItSetsNoNewPeak) {
+  Pool pool{std::make_unique<MappedMemory>()};
+  const Buffer arena = pool.TryAllocate(256 * kMiB);
+  std::vector<Buffer> thirds(3);
+  for (Buffer& third : thirds) third = pool.TryAllocate(6 * kMiB);
+  thirds.clear();
+  pool.TryAllocate(16 * kMiB);
+  EXPECT_EQ(pool.stats().cached, (3 * 6 + 16) * kMiB);
+}
+
 TEST(HostPool, SmallBuffersDoNotPinTheLargeSegmentThatTheyLieIn) {
   Pool& pool = HostPool();
   pool.ReleaseCache();
