@@ -73,7 +73,7 @@ void Predictor::RequireInputs() const {
 
 void Predictor::Forward() {
   RequireInputs();
-  executor_.Forward(/*is_train=*/false, /*is_watched=*/monitor_ != nullptr);
+  executor_.Infer(/*is_watched=*/monitor_ != nullptr);
   Report();
 }
 

@@ -109,9 +109,17 @@ NamedArrays Executor::Watched(bool with_inputs) const {
 }
 
 void Executor::Forward(bool is_train, bool is_watched) {
+  RunForward(is_train, is_watched, [&](Arena& arena) { current_->Forward(arena, is_train); });
+}
+
+void Executor::Infer(bool is_watched) {
+  RunForward(/*is_train=*/false, is_watched, [&](Arena& arena) { current_->Infer(arena); });
+}
+
+void Executor::RunForward(bool is_train, bool is_watched, FunctionRef<void(Arena&)> push) {
   has_run_ = false;
   current_ = &ProgramFor(is_train, is_watched);
-  current_->Forward(Arena::Turn(arena_).arena(), is_train);
+  push(Arena::Turn(arena_).arena());
   has_run_ = true;
   if (!std::exchange(is_charged_, true)) ChargeMemory();
 }

@@ -31,6 +31,8 @@ class Executor {
 
   /// A pass that `is_watched` keeps the outputs of all the user's nodes, so less is optimised away.
   void Forward(bool is_train, bool is_watched = false);
+  /// A pass that infers, for a caller who will wait for it next, and so may as well run it.
+  void Infer(bool is_watched);
   /// Takes a pass that infers as far as step number `last`. Returns how many steps are left.
   int InferUpTo(int last, bool is_watched);
 
@@ -52,6 +54,7 @@ class Executor {
 
  private:
   Program& ProgramFor(bool is_train, bool is_watched);
+  void RunForward(bool is_train, bool is_watched, FunctionRef<void(Arena&)> push);
   void ChargeMemory() const;
 
   /// As the user wrote it, with the shapes and dtypes of the bindings.

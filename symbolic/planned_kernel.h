@@ -27,4 +27,8 @@ struct PlannedKernel {
   int place;
 };
 
+/// The uses of one task that runs these kernels in order. It reads only what it has not written
+/// first, so an earlier failure in a block that it overwrites is no concern of it.
+TaskUses JoinUses(Span<const TaskUses> kernels);
+
 }  // namespace plait

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/env.h"
+#include "engine/trace.h"
 #include "ndarray/random.h"
 
 namespace plait {
@@ -41,6 +42,7 @@ Program::Program(Graph graph, const pass::Target& target, const std::vector<Bind
     is_gradient_[variable.gradient] = true;
   }
   MakeOwnArrays(outputs, cache);
+  is_light_ = target.only_infers && IsLight();
 }
 
 void Program::MakeOwnArrays(const std::vector<NDArray>& outputs, StepCache& cache) {
@@ -140,6 +142,46 @@ void Program::Forward(Arena& arena, bool is_train) {
   has_run_backward_ = false;
   next_step_ = 0;
   RunPass(*placement, Pass::kForward);
+}
+
+void Program::Infer(Arena& arena) {
+  // A trace shows each kernel.
+  if (!is_light_ || trace::IsOn()) return Forward(arena, /*is_train=*/false);
+  const auto placement = PlaceIn(arena);
+  // The task writes every block, so it follows this program's earlier work without a fence.
+  if (!arena.IsWith(placement->blocks)) arena.Hand(placement->blocks);
+  placed_ = placement.get();
+  next_step_ = 0;
+  for (int place = 0; place < num_forward_steps_; ++place) {
+    if (graph_.steps[place].is_cached) Run(place, Pass::kForward);
+  }
+  if (!placement->light_pass) placement->light_pass = MakeLightPass();
+  placement->light_pass->Push();
+}
+
+bool Program::IsLight() const {
+  int64_t room = LightPass::kMostBytes;
+  const auto fits = [&](ValueId id) {
+    const auto& [shape, dtype] = graph_.values[id];
+    return !plan_.homes[id].is_dynamic && (room -= CountBytes(shape, dtype)) >= 0;
+  };
+  const auto is_light = [&](const Graph::Step& step) {
+    if (step.is_cached || !HasEffect(step, Pass::kForward)) return true;
+    return !step.operation->op().array_kernel && !step.operation->DrawsRandom(/*is_train=*/false) &&
+           std::all_of(step.outputs.begin(), step.outputs.end(), fits) &&
+           std::all_of(step.inputs.begin(), step.inputs.end(), fits);
+  };
+  return device_.is_host() && std::all_of(graph_.steps.begin(), graph_.steps.end(), is_light);
+}
+
+LightPass Program::MakeLightPass() const {
+  std::vector<PlannedKernel> kernels;
+  for (int place = 0; place < num_forward_steps_; ++place) {
+    const Graph::Step& step = graph_.steps[place];
+    if (!step.is_cached && HasEffect(step, Pass::kForward))
+      kernels.push_back(KernelOf(place, Pass::kForward));
+  }
+  return LightPass(std::move(kernels));
 }
 
 int Program::InferUpTo(Arena& arena, int last) {

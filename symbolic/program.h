@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -9,6 +10,7 @@
 #include "ndarray/row_gradient.h"
 #include "symbolic/arena.h"
 #include "symbolic/gpu_schedule.h"
+#include "symbolic/light_pass.h"
 #include "symbolic/pass/passes.h"
 #include "symbolic/step_cache.h"
 
@@ -44,6 +46,8 @@ class Program {
   /// Puts the values in the arena, unless they are there.
   void MoveInto(Arena& arena) { PlaceIn(arena); }
   void Forward(Arena& arena, bool is_train);
+  /// A pass that infers, for a caller who will wait for it next. A light one is a single task.
+  void Infer(Arena& arena);
   /// Takes a pass that infers as far as step number `last`. Returns how many steps are left.
   int InferUpTo(Arena& arena, int last);
   /// Repeats the forward pass first, if its values have been overwritten since.
@@ -64,6 +68,7 @@ class Program {
     /// For each value that is in a block, or is a view.
     std::vector<NDArray> arrays;
     GpuSchedule schedule;
+    std::optional<LightPass> light_pass{};
   };
 
   std::shared_ptr<Placement> PlaceIn(Arena& arena);
@@ -75,6 +80,8 @@ class Program {
   std::shared_ptr<StepCache::Result> FindResult(const Graph::Step& step, StepCache& cache) const;
   bool IsWritten(const NDArray& array) const;
   void SetHeadGradient(size_t output, const NDArray& given);
+  bool IsLight() const;
+  LightPass MakeLightPass() const;
   void RunPass(Placement& placement, Pass pass);
   void ReserveRandomKeys(std::pair<int, int> steps);
   void Run(int place, Pass pass);
@@ -105,6 +112,7 @@ class Program {
   /// That of the pass that is being pushed.
   const Placement* placed_ = nullptr;
   const bool uses_segments_;
+  bool is_light_ = false;
 
   bool is_train_ = false;
   bool has_run_backward_ = false;

@@ -1,12 +1,9 @@
 #include "symbolic/segment.h"
 
-#include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "engine/stream_task.h"
 #include "engine/trace.h"
-#include "engine/var_hash.h"
 #include "ndarray/transfer.h"
 
 namespace plait {
@@ -24,26 +21,7 @@ Segment::Segment(std::vector<PlannedKernel> kernels, Device device)
     meters_.push_back(std::make_shared<std::atomic<int64_t>>(kUnmeasured));
   }
   places_ = PlanStreams(uses, KernelStreamCount());
-  MergeUses(uses);
-}
-
-// The segment reads only what it has not written first, so an earlier failure in a block that it
-// overwrites is no concern of it.
-void Segment::MergeUses(const std::vector<TaskUses>& kernels) {
-  enum Listed { kAsRead = 1, kAsWritten = 2, kAsState = 4 };
-  std::unordered_map<Var, int, VarHash> listed;
-  const auto add = [&](const auto& vars, auto& list, Listed as, int unless) {
-    for (const Var var : vars) {
-      if ((listed[var] & (as | unless)) != 0) continue;
-      listed[var] |= as;
-      list.push_back(var);
-    }
-  };
-  for (const TaskUses& kernel : kernels) {
-    add(kernel.reads, uses_.reads, kAsRead, kAsWritten | kAsState);
-    add(kernel.states, uses_.states, kAsState, kAsWritten);
-    add(kernel.writes, uses_.writes, kAsWritten, 0);
-  }
+  uses_ = JoinUses(uses);
 }
 
 std::optional<std::vector<int64_t>> Segment::MeasuredScratch() const {

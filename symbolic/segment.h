@@ -27,7 +27,6 @@ class Segment {
 
  private:
   std::optional<std::vector<int64_t>> MeasuredScratch() const;
-  void MergeUses(const std::vector<TaskUses>& kernels);
   void PushEachKernel(Span<const RandomKey> keys) const;
   void PushRandomKeys(Span<const RandomKey> keys) const;
 

@@ -173,6 +173,32 @@ def test_a_partial_pass_survives_another_in_the_same_memory(net):
         net.check(p, draw())
 
 
+def test_light_and_heavy_passes_take_turns_in_the_same_memory(net):
+    shape = (8, 16, 64, 64)
+    with net.create() as light, light.reshape({"data": shape}) as heavy:
+        for seed in range(3):
+            heavy.forward(data=draw(shape, seed))
+            light.forward(data=draw(seed=seed))
+            heavy.forward()
+            net.check(light, draw(seed=seed))
+            net.check(heavy, draw(shape, seed))
+
+
+def test_each_pass_of_a_small_model_draws_new_numbers():
+    symbol = mx.sym.Dropout(mx.sym.Variable("data"), p=0.5, mode="always")
+    with create(symbol, {}, {"data": (256,)}) as p:
+        p.set(data=np.ones(256, "float32"))
+        assert (p.forward().output() != p.forward().output()).any()
+
+
+def test_a_trace_shows_each_kernel_of_a_small_model(net):
+    with net.create() as p:
+        mx.profiler.set_state("run")
+        p.forward(data=draw())
+        mx.profiler.set_state("stop")
+    assert "SoftmaxOutput" in mx.profiler.dumps(reset=True)
+
+
 @DEVICES
 @pytest.mark.parametrize("with_inputs", [False, True])
 def test_a_monitor_gets_arrays_of_its_own(net, with_inputs, gpu):
