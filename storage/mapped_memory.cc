@@ -1,5 +1,6 @@
 #include "storage/mapped_memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -15,6 +16,7 @@ namespace {
 constexpr int64_t kHugePage = int64_t{2} << 20;
 // The processor can keep track of this much in small pages, and one touch commits a whole huge one.
 constexpr int64_t kMostInSmallPages = int64_t{8} << 20;
+constexpr int64_t kWorthTrimming = int64_t{256} << 20;
 
 // Linux promises memory that it does not have, and kills the process that then touches it. Refusing
 // what cannot fit gives an error that the program can handle.
@@ -52,5 +54,11 @@ void MappedMemory::Release(std::byte* segment, int64_t bytes) {
 }
 
 int64_t MappedMemory::granule() const { return kHugePage; }
+
+void MakeRoomFor([[maybe_unused]] int64_t bytes) {
+#ifdef __GLIBC__
+  if (bytes >= kWorthTrimming) malloc_trim(0);
+#endif
+}
 
 }  // namespace plait

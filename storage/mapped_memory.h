@@ -19,4 +19,9 @@ class MappedMemory : public MemorySource {
   int64_t mapped_ = 0;
 };
 
+/// Call before touching `bytes` of mapped memory for the first time. If that is much, `malloc`
+/// gives the system what it holds free, such as the arrays that weights were loaded through: no
+/// pool can reuse that, and beside so many page faults it takes no time.
+void MakeRoomFor(int64_t bytes);
+
 }  // namespace plait

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/env.h"
+#include "storage/mapped_memory.h"
 
 namespace plait {
 namespace {
@@ -119,6 +120,7 @@ void Executor::Infer(bool is_watched) {
 void Executor::RunForward(bool is_train, bool is_watched, FunctionRef<void(Arena&)> push) {
   has_run_ = false;
   current_ = &ProgramFor(is_train, is_watched);
+  if (!is_charged_ && target_.device.is_host()) MakeRoomFor(current_->plan().arena_bytes);
   push(Arena::Turn(arena_).arena());
   has_run_ = true;
   if (!std::exchange(is_charged_, true)) ChargeMemory();

@@ -85,6 +85,20 @@ def test_empty_cache_gives_everything_back_to_the_system():
     run_child(RESIDENT, code)
 
 
+def test_a_large_executor_takes_the_place_of_what_numpy_has_freed():
+    code = """
+        net = mx.sym.sum(mx.sym.tile(mx.sym.var("x"), reps=(1024, 1)))
+        executor = net.simple_bind(mx.cpu(), "null", x=(1, 2**16))
+        assert executor.plan().planned_bytes == 2**28
+        before = resident_mb()
+        arrays = [np.ones(2**13) for _ in range(2048)]
+        del arrays[:-1]  # 128 MiB, which the last keeps in malloc's heap.
+        executor.forward()[0].wait_to_read()
+        print(resident_mb() - before)
+    """
+    assert 256 <= float(run_child(RESIDENT, code)) < 256 + 64
+
+
 @pytest.mark.parametrize("limit", ["the machine", "the address space", "the setting"])
 def test_after_running_out_of_memory_a_smaller_batch_works(limit):
     code = f"""
