@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from . import ROOT, CheckError, archive, plan
-from .stages import FAILED, Report, run_stages
+from .stages import FAILED, NOT_RUN, Outcome, Report, choose, run_stages
 
 _ARCHIVE = ROOT / "build" / "gpu-check.tar.xz"
 _TRACE = ROOT / "build" / "gpu-trace.json"
@@ -25,14 +25,18 @@ def main() -> int:
 
     deadline = time.monotonic() + options.minutes * 60
     options.results.mkdir(parents=True, exist_ok=True)
-    env = _prepare()
     stages = plan.bench() if options.bench else plan.check()
+    chosen = choose(stages, options.only)
     title = "GPU benchmarks" if options.bench else "GPU check"
     if stand_in := os.environ.get("PLAIT_CUDA_LIBRARY"):
         title = f"REHEARSAL on {stand_in}: this says nothing about a GPU"
     report = Report(options.results, title, stages)
+    for stage in stages:
+        if stage not in chosen:
+            report.record(stage.name, Outcome(NOT_RUN, "not chosen"), 0)
+    env = _prepare()
     try:
-        run_stages(stages, env, deadline, report)
+        run_stages(chosen, env, deadline, report)
     finally:
         if options.bench:
             _collect_timings(options.results)
@@ -60,6 +64,13 @@ def _parse() -> argparse.Namespace:
         help=f"gather what the host lacks into {_ARCHIVE.relative_to(ROOT)}; needs a network",
     )
     modes.add_argument("--bench", action="store_true", help="time it, in place of testing it")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="STAGE",
+        help="give all the time to this stage and those that it needs; it may be given again",
+    )
     parser.add_argument(
         "--minutes", type=float, default=8.8, help="time for the whole call (default: %(default)s)"
     )

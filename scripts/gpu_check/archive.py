@@ -11,24 +11,12 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import CheckError
+from . import ROOT, CheckError
 
 MAX_BYTES = 40 << 20
 
-DEBIAN_PACKAGES = (
-    "libtbb-dev",
-    "libopenblas-dev",
-    "libhwy-dev",
-    "libdmlc-dev",
-    "libdlpack-dev",
-    "libjpeg-dev",
-    "libpng-dev",
-    "nlohmann-json3-dev",
-    "libgtest-dev",
-    "libgmock-dev",
-    "dataset-fashion-mnist",
-    "pkg-config",
-)
+# The host has these itself, or does without. All else that scripts/setup installs is packed.
+_TOOLS = {"g++", "cmake", "ninja-build", "ccache"}
 # All are pure Python, so the host's version of Python does not matter.
 _PYTHON_PACKAGES = ("pytest-timeout", "pytest-xdist", "execnet")
 
@@ -38,6 +26,13 @@ _UNWANTED_PACKAGES = re.compile(
 )
 # Every Python brings zlib, and Debian's link to it leads out of the archive.
 _UNWANTED_FILES = re.compile(r"/share/(doc|man|lintian)/|/libopenblas.*\.a$|/lib(blas|lapack|z)\.")
+
+
+def debian_packages() -> list[str]:
+    listed = re.search(r"^packages=\((.*?)\)", (ROOT / "scripts/setup").read_text(), re.M | re.S)
+    if listed is None:
+        raise CheckError("scripts/setup has no list of packages, as packages=(...)")
+    return [name for name in listed[1].split() if name not in _TOOLS and "$" not in name]
 
 
 def pack(archive: Path) -> None:
@@ -53,7 +48,7 @@ def pack(archive: Path) -> None:
             raise CheckError(f"pip could not fetch {', '.join(_PYTHON_PACKAGES)}")
         with tarfile.open(unfinished, "w:xz") as tar:
             tar.add(plugins, plugins.name)
-            for path in _files_of(_with_dependencies(DEBIAN_PACKAGES)):
+            for path in _files_of(_with_dependencies(debian_packages())):
                 tar.add(path, path.relative_to("/"))
         if (size := unfinished.stat().st_size) >= MAX_BYTES:
             raise CheckError(f"the archive takes {size:,} bytes, and must be under {MAX_BYTES:,}")
@@ -74,8 +69,11 @@ def unpack(archive: Path, prefix: Path) -> dict[str, str]:
     descriptions = list(prefix.rglob("*.pc"))
     for path in descriptions:
         path.write_text(path.read_text().replace("=/usr", f"={prefix}/usr"))
+    # A compiler looks for an architecture's own headers, such as jconfig.h, only under /usr.
+    own_headers = prefix.glob("usr/include/*-linux-*")
     return os.environ | {
         "CMAKE_PREFIX_PATH": _search_path("CMAKE_PREFIX_PATH", [prefix / "usr"]),
+        "CPLUS_INCLUDE_PATH": _search_path("CPLUS_INCLUDE_PATH", own_headers),
         "LD_LIBRARY_PATH": _search_path("LD_LIBRARY_PATH", _folders(prefix.rglob("*.so.*"))),
         "PKG_CONFIG": str(prefix / "usr/bin/pkgconf"),
         "PKG_CONFIG_PATH": _search_path("PKG_CONFIG_PATH", _folders(descriptions)),

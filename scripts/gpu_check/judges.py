@@ -1,6 +1,7 @@
 """How each kind of stage is judged. An exit status of 0 is never enough for tests."""
 
 import re
+from collections import Counter
 
 from .stages import FAILED, NOT_RUN, PASSED, Outcome
 
@@ -22,11 +23,26 @@ def build(status: int, output: str) -> Outcome:
 
 
 def pytest(status: int, output: str) -> Outcome:
-    """Fails too if every test was skipped."""
+    """Fails too if every test was skipped. It gives each reason for a skip a line."""
     counts = re.findall(r"^=+ (.+) in [\d.]+s", output, re.MULTILINE)
     if not counts:
         return _failure(status, output)
-    return Outcome(PASSED if status == 0 and "passed" in counts[-1] else FAILED, counts[-1])
+    reasons: Counter[str] = Counter()
+    for count, reason in re.findall(r"^SKIPPED \[(\d+)\] \S+ (.*)", output, re.MULTILINE):
+        reasons[reason] += int(count)
+    lines = [counts[-1], *(f"{count} not run: {why}" for why, count in reasons.most_common())]
+    has_passed = status == 0 and re.search(r"\d passed", counts[-1])
+    return Outcome(PASSED if has_passed else FAILED, "\n".join(lines))
+
+
+def google_test(status: int, output: str) -> Outcome:
+    """Likewise, with a line for each test that was skipped."""
+    passed = re.search(r"^\[  PASSED  \] ([1-9]\d*) test", output, re.MULTILINE)
+    if status != 0 or not passed:
+        return _failure(status, output)
+    skipped = re.findall(r"^\[  SKIPPED \] (\S+\.\S+)$", output, re.MULTILINE)
+    lines = [f"{passed[1]} passed", *(f"not run: {name}" for name in skipped)]
+    return Outcome(PASSED, "\n".join(lines))
 
 
 def sanitizer(status: int, output: str) -> Outcome:
@@ -56,8 +72,8 @@ def demo(status: int, output: str) -> Outcome:
 
 
 def benchmark(status: int, output: str) -> Outcome:
-    """Fails too if a target is missed."""
-    if status != 0:
+    """Fails too if a target is missed, or nothing was timed."""
+    if status != 0 or ": median and range" not in output:
         return _failure(status, output)
     verdict = " ".join(_last_line(output).split())
     return Outcome(FAILED if verdict.endswith("missed") else PASSED, verdict)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import ROOT, judges
@@ -16,8 +17,11 @@ TIMINGS = WORK / "timings"
 _BUILD = WORK / "cmake"
 
 _CORES = len(os.sched_getaffinity(0))
-_STRESS_TEST = "tests/gpu/test_streams.py"
+_WORKERS = min(_CORES, 8)
 _ON_GPU = ("build", "GPU")
+
+_STRESS, _MEMORY = "tests/gpu/test_streams.py", "tests/gpu/test_arrays.py"
+_GPU_FOLDER, _OPERATORS = "tests/gpu", "tests/operator"
 
 # The cases of the gpu suite, each with its share of the time.
 BENCHMARK_CASES = {
@@ -41,26 +45,29 @@ print(f"{mx.context.num_gpus()} found; the first is {card or 'unnamed'}, {total 
 
 
 def check() -> list[Stage]:
-    pytest = [sys.executable, "-m", "pytest", "--device=gpu", "-v", "-rfEs", "--tb=short"]
-    pytest += ["--timeout=60", "--maxfail=200", "-p", "no:cacheprovider"]
-    pytest += ["-p", f"{__package__}.early_failures"]
-    # Workers share the cost of cuDNN's plans, and one that crashes is replaced.
-    table = [*pytest, f"--numprocesses={min(_CORES, 8)}", "tests/operator"]
-    others = [*pytest, "--numprocesses=1", f"--ignore={_STRESS_TEST}", "tests/gpu"]
-    stress = [*pytest, _STRESS_TEST]
-    demo = [sys.executable, "-m", "plait._demo", "--gpu", "--epochs=1", "--output", WORK / "demo"]
+    """The longest stage comes last, where it gets all the time that the others leave."""
+    demo = [sys.executable, "-m", "plait", "demo", "--gpu", "--epochs=1", "--output", WORK / "demo"]
     demo += ["--data", PREFIX / "usr/share/datasets/fashion-mnist"]
     backend = _cpp_tests("tests/gpu/plait_backend_tests")
     engine = _cpp_tests("tests/plait_tests")
+
+    # Each folder leaves out only what other stages take, so a new test cannot be missed.
+    stress = _pytest(_STRESS)
+    memory = _pytest(_MEMORY, workers=1)  # It fills the GPU, so no other process may be using that.
+    paths = _pytest(_GPU_FOLDER, without=[_STRESS, _MEMORY], workers=_WORKERS)
+    rest = [*_pytest("tests", without=[_GPU_FOLDER, _OPERATORS], workers=_WORKERS), "-m", "gpu"]
+    table = _pytest(_OPERATORS, workers=_WORKERS)
     return [
         *_preparation(),
-        Stage("back end", backend, "cpp-tests.log", 30, judges.by_status, _ON_GPU),
-        Stage("demo", [demo], "demo.log", 45, judges.demo, _ON_GPU),
-        Stage("stream stress", [stress], "streams.log", 40, judges.pytest, _ON_GPU),
-        Stage("operator table", [table], "operators.log", 80, judges.pytest, _ON_GPU),
-        Stage("GPU tests", [others], "gpu-tests.log", 50, judges.pytest, _ON_GPU),
+        Stage("back end", backend, "cpp-tests.log", 30, judges.google_test, _ON_GPU),
+        Stage("demo", [demo], "demo.log", 40, judges.demo, _ON_GPU),
+        Stage("stream stress", [stress], "streams.log", 30, judges.pytest, _ON_GPU),
+        Stage("arrays and memory", [memory], "gpu-tests.log", 40, judges.pytest, _ON_GPU),
+        Stage("GPU tests", [paths], "gpu-tests.log", 60, judges.pytest, _ON_GPU),
+        Stage("other layers", [rest], "gpu-tests.log", 60, judges.pytest, _ON_GPU),
         _under_sanitizer([*stress, "--timeout=0"]),
-        Stage("C++ tests", engine, "cpp-tests.log", 40, judges.by_status, ["build"]),
+        Stage("C++ tests", engine, "cpp-tests.log", 40, judges.google_test, ["build"]),
+        Stage("operator table", [table], "operators.log", 60, judges.pytest, _ON_GPU),
     ]
 
 
@@ -89,6 +96,15 @@ def _preparation() -> list[Stage]:
         Stage("build", build, "build.log", 1500, judges.build),
         Stage("GPU", [probe], "build.log", 200, judges.by_status, ["build"]),
     ]
+
+
+def _pytest(path: str, without: Sequence[str] = (), workers: int = 0) -> list[str]:
+    """Workers share the cores and the cost of cuDNN's plans, and one that crashes is replaced."""
+    command = ["env", f"PLAIT_NUM_THREADS={max(_CORES // workers, 2)}"] if workers > 1 else []
+    command += [sys.executable, "-m", "pytest", "--device=gpu", "-v", "-rfEs", "--tb=short"]
+    command += ["--timeout=60", "--maxfail=200", "--continue-on-collection-errors"]
+    command += ["-p", "no:cacheprovider", "-p", f"{__package__}.early_failures"]
+    return [*command, f"--numprocesses={workers}", *(f"--ignore={each}" for each in without), path]
 
 
 def _cpp_tests(program: str) -> list[Command]:

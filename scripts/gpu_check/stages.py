@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from . import ROOT
+from . import ROOT, CheckError
 
 PASSED, FAILED, NOT_RUN = "passed", "FAILED", "NOT RUN"
 
@@ -31,7 +31,7 @@ class Stage(NamedTuple):
         log: The file that their output is added to.
         share: Its claim on the time that is left, against those of the stages after it.
         judge: Gives the outcome from the exit status and the output.
-        needs: The earlier stages that must have passed.
+        needs: All the earlier stages that must have passed, those that they need included.
     """
 
     name: str
@@ -61,13 +61,23 @@ class Report:
     def table(self) -> str:
         width = max(map(len, self.outcomes))
         rows = [
-            f"{name:<{width}}  {status:<7}  {self._seconds[name]:4.0f} s  {detail}"
+            f"{name:<{width}}  {status:<7}  {self._seconds[name]:4.0f} s  "
+            + detail.replace("\n", "\n" + " " * (width + 19))
             for name, (status, detail) in self.outcomes.items()
         ]
         return "\n".join([self._title, *rows])
 
     def _save(self) -> None:
         (self.folder / "summary.txt").write_text(self.table() + "\n")
+
+
+def choose(stages: Sequence[Stage], names: Sequence[str]) -> list[Stage]:
+    """Those that are named, and those that they need. With no names, all."""
+    by_name = {stage.name: stage for stage in stages}
+    if unknown := [name for name in names if name not in by_name]:
+        raise CheckError(f"there is no stage {unknown[0]!r}; the stages are {list(by_name)}")
+    wanted = {each for name in names or by_name for each in (name, *by_name[name].needs)}
+    return [stage for stage in stages if stage.name in wanted]
 
 
 def run_stages(
