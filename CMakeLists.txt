@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(plait VERSION ${version} LANGUAGES C CXX)
+project(plait VERSION ${version} LANGUAGES NONE) # Dependencies.cmake enables C and C++.
 
 option(PLAIT_ENGINE_ONLY "Build only the engine, which needs only oneTBB" OFF)
 option(PLAIT_PYTHON "Build the Python module" ON)
@@ -11,8 +11,8 @@ option(PLAIT_TESTS "Build the C++ tests" OFF)
 option(PLAIT_CUDA_TESTS "With those, define the GPU back end's tests and its emulator" OFF)
 set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as in -fsanitize=")
 
-include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
 
 plait_layer(base LINKS TBB::tbb Threads::Threads ${CMAKE_DL_LIBS})

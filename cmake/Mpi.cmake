@@ -2,7 +2,8 @@
 
 pkg_check_modules(mpi QUIET IMPORTED_TARGET ompi-c)
 if(NOT mpi_FOUND)
-  message(STATUS "No Open MPI (libopenmpi-dev), so Plait is built without dist_sync")
+  message(STATUS "Plait is built without dist_sync, which needs Open MPI: "
+                 "libopenmpi-dev on Debian and Ubuntu, openmpi on conda-forge")
   return()
 endif()
 

@@ -1,6 +1,3 @@
-find_package(GTest QUIET)
-plait_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
-
 if(PLAIT_ENGINE_ONLY)
   set(patterns base/*_test.cc engine/*_test.cc storage/*_test.cc)
   set(libraries plait::engine plait_storage)

@@ -171,7 +171,7 @@ def test_endless_scans_are_refused():
 
 def test_any_changed_byte_of_a_png_is_an_error(rng):
     file = png(rng.integers(0, 256, (4, 4, 3)), 8)
-    for at in range(len(file)):
+    for at in range(len(file) - 4):  # Newer libpng forgives the checksum of the empty last chunk.
         with pytest.raises(MXNetError, match="PNG"):
             decode(file[:at] + bytes([file[at] ^ 4]) + file[at + 1 :])
 
