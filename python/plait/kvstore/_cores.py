@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .. import _core
 
-# How Open MPI passes on --bind-to, --map-by, --cpu-set, --cpus-per-proc and --rankfile.
+_OPTIONS = {b"bind-to", b"map-by", b"cpu-set", b"cpu-list", b"cpus-per-proc", b"rankfile"}
+# How Open MPI 4 passes those on.
 _CHOICES = (
     "hwloc_base_binding_policy",
     "rmaps_base_mapping_policy",
@@ -33,7 +34,7 @@ def take_share() -> None:
     # The launcher has more if a wrapper, such as numactl, has bound this rank.
     cores = sorted(os.sched_getaffinity(0) | os.sched_getaffinity(os.getppid()), key=_place)
 
-    if any(f"OMPI_MCA_{name}" in os.environ for name in _CHOICES):
+    if _user_chose_binding():
         os.sched_setaffinity(0, given)
     elif (share := len(cores) // ranks) > 0:
         first = int(os.environ["OMPI_COMM_WORLD_LOCAL_RANK"]) * share
@@ -41,6 +42,17 @@ def take_share() -> None:
     if not os.environ.get("PLAIT_NUM_THREADS"):
         threads = max(1, min(len(cores), _core.cpu_quota() or len(cores)) // ranks)
         os.environ["PLAIT_NUM_THREADS"] = str(min(threads, _core.thread_budget()))
+
+
+def _user_chose_binding() -> bool:
+    if "PRTE_LAUNCHED" not in os.environ:
+        return any(f"OMPI_MCA_{name}" in os.environ for name in _CHOICES)
+    # Open MPI 5 passes nothing on, so only the launcher's command line tells.
+    try:
+        words = Path(f"/proc/{os.getppid()}/cmdline").read_bytes().split(b"\0")
+    except OSError:
+        return False
+    return any(word.lstrip(b"-").partition(b"=")[0] in _OPTIONS for word in words)
 
 
 def _place(cpu: int) -> tuple[int, ...]:
