@@ -1,5 +1,9 @@
 """Plait: a fast deep-learning runtime with the API and file formats of MXNet 1.x."""
 
+# NumPy comes before the extension: it loads the environment's own C++ runtime. The extension would
+# load the system's, which may be too old for a PyTorch that is imported later.
+import numpy as _numpy  # noqa: F401
+
 from . import (
     attribute,
     autograd,

@@ -29,6 +29,13 @@ np.savez(sys.argv[2], **{{
 """
 
 
+def python_of(peer: str) -> Path:
+    python = _ENVIRONMENTS / peer / "bin" / "python"
+    if not python.exists():
+        pytest.fail(f"{python} is missing: run scripts/peers {peer}", pytrace=False)
+    return python
+
+
 def run_in_peer(peer: str, snippet: str, /, **inputs: ArrayLike) -> dict[str, np.ndarray]:
     """Runs `snippet` under the peer "mxnet" or "torch" and returns what it put in `out`.
 
@@ -38,9 +45,7 @@ def run_in_peer(peer: str, snippet: str, /, **inputs: ArrayLike) -> dict[str, np
 
         result = run_in_peer("mxnet", "out['y'] = mx.nd.relu(mx.nd.array(x))", x=[-1, 2])
     """
-    python = _ENVIRONMENTS / peer / "bin" / "python"
-    if not python.exists():
-        pytest.fail(f"{python} is missing: run scripts/peers {peer}", pytrace=False)
+    python = python_of(peer)
     with tempfile.TemporaryDirectory() as folder:
         sent, received = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
         np.savez(sent, **inputs)
