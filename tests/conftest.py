@@ -19,6 +19,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail, not skip, if no GPU can be used"
     )
+    parser.addoption("--dist-folder", help="test the sdist and the wheel that are in this folder")
     parser.addoption(
         "--hostile-rounds", type=int, default=1, help="how many seeds test_hostile.py tries"
     )

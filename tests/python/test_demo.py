@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import re
-import struct
 import subprocess
 import sys
 
@@ -13,30 +12,10 @@ import pytest
 import plait as mx
 from plait._demo import DemoError, dataset, download, job
 from plait._demo.__main__ import main
+from support.demo_data import idx, write_data_set
 from support.peers import run_in_peer
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
-
-
-def idx(array):
-    header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-    return header + array.astype(np.uint8).tobytes()
-
-
-def write_data_set(folder):
-    """Noisy images whose class is the position of a bright bar. The test part is gzipped."""
-    rng = np.random.default_rng(0)
-    folder.mkdir()
-    for part, count, suffix, pack in [
-        ("train", 640, "", bytes),
-        ("t10k", 70, ".gz", gzip.compress),
-    ]:
-        labels = rng.integers(10, size=count)
-        images = rng.integers(100, size=(count, 28, 28))
-        images[np.arange(count), 4 + 2 * labels] = 255
-        (folder / f"{part}-images-idx3-ubyte{suffix}").write_bytes(pack(idx(images)))
-        (folder / f"{part}-labels-idx1-ubyte{suffix}").write_bytes(pack(idx(labels)))
-    return folder
 
 
 @pytest.fixture
