@@ -14,10 +14,10 @@ namespace {
 using ValueId = Graph::ValueId;
 using Step = Graph::Step;
 
-// A smaller image stays in a second-level cache anyway.
-constexpr int64_t kLeastBytes = 512 << 10;
+// A smaller image stays in a second-level cache anyway, and costs little to pass between cores.
+constexpr int64_t kLeastBytes = 256 << 10;
 // Each band of lines reads the whole weight, so that must stay in the same cache.
-constexpr int64_t kMostWeightBytes = 128 << 10;
+constexpr int64_t kMostWeightBytes = 256 << 10;
 
 class Chainer {
  public:

@@ -70,6 +70,14 @@ def test_a_chain_matches_numpy(window, expands, projects, batch, side, dtype):
     np.testing.assert_allclose(actual, reference(stages, arrays), rtol=0, atol=5e-5)
 
 
+def test_a_chain_over_many_images_matches_numpy():
+    stages = layers(True, True, pad=(1, 1))
+    executor, arrays = bind(build(stages), (9, 5, 67, 61))
+    assert convolutions(executor) == ["_convolution_chain"]
+    actual = executor.forward()[0].asnumpy()
+    np.testing.assert_allclose(actual, reference(stages, arrays), rtol=0, atol=5e-5)
+
+
 def test_the_data_may_be_the_residual():
     stages = layers(True, False, pad=(1, 1))
     project = {"kernel": (1, 1), "num_filter": 5}

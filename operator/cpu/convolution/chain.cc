@@ -15,6 +15,9 @@ namespace {
 
 // The bands of all links together. With the weights, this fits a second-level cache.
 constexpr int64_t kBandBytes = 256 << 10;
+// Taller bands start and slide less often. But a free thread would help with them, and draw them
+// from this one's cache, so they are for batches that keep all threads busy.
+constexpr int64_t kTallBandBytes = 1 << 20;
 // Fewer make poor products, and read the weights too often.
 constexpr int64_t kLeastBandPixels = 48;
 // Neighbouring parts of an image both compute the lines that they share.
@@ -44,10 +47,11 @@ Lines Sources(const WindowAxis& axis, Lines outputs) {
 template <typename T>
 class Chain {
  public:
-  Chain(const KernelCall& call, Span<const ChainLink> links) : call_(call), links_(links) {
+  Chain(const KernelCall& call, Span<const ChainLink> links, int64_t bytes)
+      : call_(call), links_(links) {
     const Window& last = links[links.size() - 1].shape.window;
     band_ = std::min(last.height.output, CeilDiv(kLeastBandPixels, last.width.output));
-    while (band_ < last.height.output && BufferSize(band_ + 1) * int64_t{sizeof(T)} <= kBandBytes) {
+    while (band_ < last.height.output && BufferSize(band_ + 1) * int64_t{sizeof(T)} <= bytes) {
       ++band_;
     }
   }
@@ -151,12 +155,12 @@ void RunChain(const KernelCall& call, Span<const ChainLink> links, const Tensor&
   const ConvolutionShape& last = links[links.size() - 1].shape;
   const int64_t lines = last.window.height.output;
   const int64_t threads = ThreadPool::Shared().size();
-  const int64_t even_share =
-      last.batch >= 4 * threads ? 1 : threads / std::gcd(threads, last.batch);
+  const bool has_many_images = last.batch >= 4 * threads;
+  const int64_t even_share = has_many_images ? 1 : threads / std::gcd(threads, last.batch);
   const Cuts parts{lines, std::clamp<int64_t>(lines / kLeastPartLines, 1, even_share)};
   Dispatch<kReals>(y.dtype, [&](auto tag) {
     using T = PLAIT_TYPE(tag);
-    const Chain<T> chain(call, links);
+    const Chain<T> chain(call, links, has_many_images ? kTallBandBytes : kBandBytes);
     ParallelFor(last.batch * parts.count, [&](int64_t task) {
       const int64_t part = task % parts.count;
       chain.Run(task / parts.count, {parts.first(part), parts.first(part + 1)}, x.data<T>(),
