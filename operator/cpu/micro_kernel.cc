@@ -52,6 +52,9 @@ HWY_INLINE void MultiplyTile(const Strip<T>& strip, int64_t first, Lookahead& ah
   PLAIT_UNROLL for (int i = 0; i < kRows; ++i) {
     rows[i] = strip.a.data + strip.a.rows[first + i];
     PLAIT_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = T(0);
+    PLAIT_UNROLL for (int j = 0; j < kVectors * kLanes; j += 64 / sizeof(T)) {
+      PrefetchToWrite(strip.c[first + i] + j);
+    }
   }
 
   Rows<const T> panels = strip.panels;
@@ -66,13 +69,14 @@ HWY_INLINE void MultiplyTile(const Strip<T>& strip, int64_t first, Lookahead& ah
     }
     panels.data += kWidth<T>;
   };
-  // Two at a time, since the loop's own instructions count when a core is shared.
+  // Two at a time, since the loop's own instructions count when a core is shared. Three vectors
+  // leave no register to spare, and in a longer loop the compiler would load them for each row.
+  constexpr int kSteps = kVectors == 3 ? 1 : 2;
   const int64_t* offset = strip.a.depths.data();
   const int64_t* const end = offset + strip.a.depths.size();
-  if (strip.a.depths.size() % 2 != 0) add_products(*offset++);
-  for (; offset != end; offset += 2) {
-    add_products(offset[0]);
-    add_products(offset[1]);
+  if (strip.a.depths.size() % kSteps != 0) add_products(*offset++);
+  for (; offset != end; offset += kSteps) {
+    PLAIT_UNROLL for (int k = 0; k < kSteps; ++k) add_products(offset[k]);
     ahead.Step();
   }
 

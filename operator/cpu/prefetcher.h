@@ -3,10 +3,29 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/arithmetic.h"
 #include "base/small_vector.h"
+#include "base/thread_pool.h"
 #include "operator/cpu/rows.h"
 
 namespace plait::op {
+
+/// Fetches a cache line, and takes it from the other cores, for which a store would have to wait.
+[[gnu::always_inline]] inline void PrefetchToWrite(const void* at) {
+#ifdef __x86_64__
+  // The builtin only reads unless the target names this instruction, which older processors skip.
+  asm("prefetchw %a0" : : "p"(at));
+#else
+  __builtin_prefetch(at, 1);
+#endif
+}
+
+/// Whether item `i` of a `ParallelFor` is followed by another of the same thread's share. To fetch
+/// for another thread would draw its memory into the wrong core's cache.
+inline bool ShareGoesOn(int64_t i, int64_t count) {
+  const int64_t threads = ThreadPool::Shared().size();
+  return i + 1 < count * CeilDiv((i + 1) * threads, count) / threads;
+}
 
 /// Fetches what a thread needs next into the cache, a few lines at a time, while it multiplies.
 /// Products leave the memory idle and copies leave the multipliers idle, so this overlaps the two.

@@ -1,5 +1,6 @@
 #include "operator/cpu/convolution/depthwise_loops.h"
 
+#include "operator/cpu/prefetcher.h"
 #include "operator/cpu/simd.h"
 
 #define HWY_TARGET_INCLUDE "operator/cpu/convolution/depthwise_loops.cc"
@@ -57,8 +58,8 @@ template <int kPixels, int kMostVectors, int kRun, int kStep, typename T>
         const Rows<const T> coming{from.items[first + kPixelsAhead] + newest[line] + c, item_step};
         PLAIT_UNROLL for (int i = 0; i < kPixels * kStep; ++i) __builtin_prefetch(coming[i]);
       }
-      PLAIT_UNROLL for (int i = 0; i < kPixels; ++i)
-          __builtin_prefetch(to[first + kPixelsAhead + i] + c);
+      const Rows<T> results = to.From(first + kPixelsAhead, c);
+      PLAIT_UNROLL for (int i = 0; i < kPixels; ++i) PrefetchToWrite(results[i]);
     }
     for (const Term* run = from.terms.begin(); run != from.terms.end(); run += kRun) {
       const Rows<const T> items{from.items[first] + run->item + c, item_step};

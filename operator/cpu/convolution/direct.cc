@@ -36,7 +36,9 @@ void PackFilters(const ConvolutionShape& s, const T* weight, T* packed) {
   });
 }
 
-/// The forward pass as tasks, each for some positions and a block of filters.
+/// The forward pass as tasks, each for some positions and a block of filters. They go in the order
+/// of the positions, so a thread keeps its pixels from layer to layer: weights are cheap to share,
+/// since nobody writes them.
 struct ForwardTasks {
   static constexpr int64_t kMostPositions = 102;
 
@@ -49,8 +51,7 @@ struct ForwardTasks {
   explicit ForwardTasks(const ConvolutionShape& s)
       : parts(Cuts::Even(s.batch * s.window.outputs(), kMostPositions)),
         blocks{s.groups, s.filters, EvenPart(s.filters, MostFilters(s, parts.count))},
-        block_count(blocks.size()),
-        block_by_block(s.filters * s.window.taps() > s.batch * s.window.inputs()) {
+        block_count(blocks.size()) {
     // Two threads cannot share a few tasks equally if their number is odd.
     if (size() % 2 != 0 && size() < 8 && parts.extent >= 24) parts.count = 2;
   }
@@ -63,16 +64,13 @@ struct ForwardTasks {
 
   int64_t size() const { return parts.count * block_count; }
   Task operator[](int64_t i) const {
-    const int64_t part = block_by_block ? i % parts.count : i / block_count;
-    return {parts.first(part), parts.size(part),
-            blocks[block_by_block ? i / parts.count : i % block_count]};
+    const int64_t part = i / block_count;
+    return {parts.first(part), parts.size(part), blocks[i % block_count]};
   }
 
   Cuts parts;
   Blocks blocks;
   int64_t block_count;
-  /// Neighbouring tasks share whichever is larger, the weights or the data, so it is read once.
-  bool block_by_block;
 };
 
 // (positions x taps) times (taps x filters), straight into the output.
@@ -85,15 +83,15 @@ void Forward(const KernelCall& call, const ConvolutionShape& s, const T* x, T* p
   const int64_t depth = s.window.taps() * s.channels;
   // A smaller one is likely to be in cache already.
   const bool is_output_large = tasks.parts.extent * pixels.stride > (1 << 20);
-  const int64_t work = tasks.parts.most() * tasks.blocks[0].count * CeilDiv(depth, 16);
+  const int64_t grain = GrainFor(tasks.parts.most() * tasks.blocks[0].count * CeilDiv(depth, 16));
 
-  ParallelFor(tasks.size(), GrainFor(work), [&](int64_t i, int64_t last) {
+  ParallelFor(tasks.size(), grain, [&](int64_t i, int64_t last) {
     for (; i < last; ++i) {
       const auto [first, count, block] = tasks[i];
       Prefetcher upcoming;
-      if (i + 1 < tasks.size()) {
+      if (i + 1 < last || ShareGoesOn(i / grain, CeilDiv(tasks.size(), grain))) {
         const ForwardTasks::Task next = tasks[i + 1];
-        if (!tasks.block_by_block && (next.first != first || next.block.group != block.group)) {
+        if (next.first != first || next.block.group != block.group) {
           patches.Announce(next.block.group, next.first, next.count, 0, depth, upcoming);
         }
         upcoming.Add(epilogue.From(next.first, next.block.start).addend, next.count,
