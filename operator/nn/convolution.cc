@@ -149,7 +149,7 @@ Shape PackedShapeOf(const ConvolutionFields& p, const Shape& weight) {
   const Window& w = shape.window;
   const bool has_tiles =
       p.num_group == 1 && w.taps() == 9 && w.height.kernel == 3 && w.width.kernel == 3;
-  PLAIT_CHECK(p.tile_side == 0 || (has_tiles && (p.tile_side == 2 || p.tile_side == 4)),
+  PLAIT_CHECK(p.tile_side == 0 || (has_tiles && p.tile_side >= 2 && p.tile_side <= 4),
               "this weight cannot have a tile_side of ", p.tile_side);
   return {PackedWeightSize(shape, p.tile_side)};
 }

@@ -63,7 +63,7 @@ struct ConvolutionParams : ParamsWithEnding<ConvolutionParams<kForm>, Convolutio
       DMLC_DECLARE_FIELD(is_scaled).set_default(false).describe(
           "Multiplies the weight by a scale.");
       DMLC_DECLARE_FIELD(tile_side).set_default(0).describe(
-          "With is_packed, the side of Winograd's tiles: 2 or 4, or 0 for none.");
+          "With is_packed, the side of Winograd's tiles: 2 to 4, or 0 for none.");
     }
   }
 };

@@ -125,6 +125,15 @@ def test_convolution_of_many_channels_by_3x3(seed):
     check_convolution(draws, data, attrs, tolerance=5e-5)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_convolution_of_many_channels_by_3x3_at_a_stride_of_2(seed):
+    draws = Draws(seed)
+    channels, filters = (draws.pick([39, 50, 64, 101]) for _ in range(2))
+    attrs = {"kernel": (3, 3), "stride": (2, 2), "pad": draws.numbers(0, 3, 2), "num_group": 1}
+    data = (draws.number(2, 3), channels, *draws.numbers(29, 44, 2))
+    check_convolution(draws, data, attrs | {"num_filter": filters})
+
+
 @pytest.mark.parametrize("channels, filters, kernel", [(700, 5, 1), (160, 300, 1), (150, 140, 3)])
 def test_convolution_of_more_channels_than_a_tile(channels, filters, kernel):
     attrs = {"kernel": (kernel, kernel), "num_filter": filters, "num_group": 1}

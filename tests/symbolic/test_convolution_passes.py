@@ -9,6 +9,7 @@ import pytest
 import plait as mx
 from plait import nd, sym
 from support import windows
+from support.child import run_child
 
 DEVICES = pytest.mark.parametrize(
     "ctx", [mx.cpu(), pytest.param(mx.gpu(), marks=pytest.mark.gpu)], ids=str
@@ -19,6 +20,7 @@ LAYERS = {  # The data's shape, and the attributes.
     "deep": ((1, 700, 3, 5), {"kernel": (1, 1), "num_filter": 35}),
     "large tiles": ((2, 33, 15, 18), {**PADDED, "num_filter": 43}),
     "small tiles": ((1, 70, 7, 5), {**PADDED, "num_filter": 75}),
+    "strided tiles": ((1, 53, 33, 28), {**PADDED, "num_filter": 75, "stride": (2, 2)}),
     "depthwise": ((2, 21, 9, 12), {**PADDED, "num_filter": 21, "num_group": 21}),
     "strided": ((2, 75, 9, 12), {**PADDED, "num_filter": 75, "num_group": 75, "stride": (2, 2)}),
     "multiplier": ((2, 11, 6, 7), {**PADDED, "num_filter": 33, "num_group": 11}),
@@ -102,6 +104,40 @@ def test_a_block_is_one_step_once_its_weight_is_packed(shape, attrs, operators_r
     assert (first["_pack_convolution_weight"], first["broadcast_mul"]) == (1, 0)
     later = operators_run(executor.forward)
     assert set(later) - {"transpose", "Reshape", "sign", "arena"} == {"_fused_convolution"}
+
+
+@pytest.mark.parametrize("layer, points", [("strided tiles", 49), ("large tiles", 36)])
+def test_a_weight_for_tiles_has_a_matrix_for_each_point(layer, points):
+    shape, attrs = LAYERS[layer]
+    data = np.take(shape, [0, 2, 3, 1])
+    settings = {"layout": "NHWC", "is_packed": True, "no_bias": True}
+    layer = sym._internal._fused_convolution(sym.var("x"), sym.var("w"), **attrs, **settings)
+    (_, (size,)), _, _ = layer.infer_shape(x=tuple(data.tolist()))
+    padded_filters = -(-attrs["num_filter"] // 32) * 32
+    assert size // (shape[1] * padded_filters) == points
+
+
+def test_strided_tiles_keep_the_precision_of_float64():
+    shape, attrs = LAYERS["strided tiles"]
+    net = sym.Convolution(sym.var("x", dtype="float64"), name="c", **attrs)
+    executor = bind(net, mx.cpu(), x=shape)
+    expected = convolve(arrays_of(executor), attrs)
+    np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected, rtol=0, atol=1e-11)
+
+
+def test_the_bits_of_tiles_do_not_depend_on_the_threads():
+    code = """
+        import hashlib
+        y = mx.sym.var("x")
+        for stride in (2, 2, 1):  # Many tiles, and then few.
+            y = mx.sym.Convolution(y, kernel=(3, 3), stride=(stride, stride), num_filter=99)
+        executor = y.simple_bind(mx.cpu(), grad_req="null", x=(1, 51, 63, 51))
+        mx.random.seed(0)
+        for array in executor.arg_arrays:
+            mx.random.uniform(-1, 1, out=array)
+        print(hashlib.sha256(executor.forward()[0].asnumpy()).hexdigest())
+    """
+    assert len({run_child(code, PLAIT_NUM_THREADS=n) for n in (1, 2, 7)}) == 1
 
 
 @EACH_LAYER

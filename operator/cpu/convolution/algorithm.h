@@ -80,8 +80,9 @@ ConvolutionAlgorithm<T> PointwiseConvolution();
 template <typename T>
 ConvolutionAlgorithm<T> DepthwiseConvolution();
 
-/// Serves 3 x 3 kernels with one group and no stride or dilation, in fewer multiplications. Its
-/// tiles of outputs have a `side` of 2 or 4.
+/// Serves 3 x 3 kernels with one group and no dilation, in fewer multiplications. Its tiles of
+/// outputs have a `side` of 2 or 4 at a stride of 1. At a stride of 2 they have 3, and the
+/// gradients are the direct ones.
 template <typename T>
 ConvolutionAlgorithm<T> WinogradConvolution(int side);
 

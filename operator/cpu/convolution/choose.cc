@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "operator/cpu/convolution/algorithm.h"
+#include "operator/cpu/convolution/winograd_tiles.h"
 
 namespace plait::op {
 namespace {
@@ -18,13 +19,12 @@ bool HasThinGroups(const ConvolutionShape& s) {
   return s.groups > 1 && (pairs == 1 || (pairs <= 32 && s.groups >= 4));
 }
 
-bool IsDense3(const WindowAxis& axis) {
-  return axis.kernel == 3 && axis.stride == 1 && axis.dilate == 1;
-}
-
-bool SuitsWinograd(const ConvolutionShape& s) {
+bool Suits(const ConvolutionShape& s, TileForm form) {
+  const auto fits = [&](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == form.stride() && axis.dilate == 1;
+  };
   const Window& w = s.window;
-  return s.groups == 1 && w.depth.padded() == 1 && IsDense3(w.height) && IsDense3(w.width);
+  return s.groups == 1 && w.depth.padded() == 1 && fits(w.height) && fits(w.width);
 }
 
 /// The work of a 3 x 3 convolution.
@@ -50,24 +50,31 @@ Work DirectWork(const ConvolutionShape& s) {
           weights};
 }
 
-Work WinogradWork(const ConvolutionShape& s, int64_t side) {
+Work WinogradWork(const ConvolutionShape& s, TileForm form) {
   const Window& w = s.window;
-  const auto points = static_cast<double>((side + 2) * (side + 2));
+  const auto points = static_cast<double>(form.points() * form.points());
+  const auto sums = static_cast<double>(form.sums() * form.sums());
   const auto weights = points * static_cast<double>(s.channels * s.filters);
-  const auto planes = static_cast<double>(RoundUp(s.channels, 8) + RoundUp(s.filters, 8));
-  const auto tiles =
-      static_cast<double>(s.batch * CeilDiv(w.height.output, side) * CeilDiv(w.width.output, side));
-  return {tiles * weights, tiles * points * planes * kTransformPoint, weights};
+  const double planes = points * static_cast<double>(RoundUp(s.channels, 8)) +
+                        sums * static_cast<double>(RoundUp(s.filters, 8));
+  const auto tiles = static_cast<double>(s.batch * CeilDiv(w.height.output, form.side) *
+                                         CeilDiv(w.width.output, form.side));
+  return {tiles * weights, tiles * planes * kTransformPoint, weights};
 }
 
 }  // namespace
 
 int FastestTileSide(const ConvolutionShape& s, Packing packing) {
-  if (!SuitsWinograd(s)) return 0;
-  const double small = WinogradWork(s, 2).PassCost(packing);
-  const double large = WinogradWork(s, 4).PassCost(packing);
-  if (DirectWork(s).PassCost(packing) <= std::min(small, large)) return 0;
-  return small < large ? 2 : 4;
+  int best = 0;
+  double least = DirectWork(s).PassCost(packing);
+  for (const int side : {4, 3, 2}) {
+    if (!Suits(s, {side})) continue;
+    if (const double cost = WinogradWork(s, {side}).PassCost(packing); cost < least) {
+      best = side;
+      least = cost;
+    }
+  }
+  return best;
 }
 
 template <typename T>
@@ -80,8 +87,8 @@ ConvolutionAlgorithm<T> ConvolutionWithTiles(const ConvolutionShape& s, int side
 template <typename T>
 ConvolutionAlgorithm<T> FastestConvolution(const ConvolutionShape& s) {
   ConvolutionAlgorithm<T> best = ConvolutionWithTiles<T>(s, FastestTileSide(s, Packing::kEachTime));
-  if (SuitsWinograd(s)) {
-    const bool tiles_win = WinogradWork(s, 4).WeightGradCost() < DirectWork(s).WeightGradCost();
+  if (Suits(s, {4})) {
+    const bool tiles_win = WinogradWork(s, {4}).WeightGradCost() < DirectWork(s).WeightGradCost();
     best.weight_grad = ConvolutionWithTiles<T>(s, tiles_win ? 4 : 0).weight_grad;
   }
   return best;

@@ -1,5 +1,7 @@
 #include "operator/cpu/convolution/winograd_transforms.h"
 
+#include <array>
+
 #include "operator/cpu/simd.h"
 #include "operator/cpu/thread_scratch.h"
 
@@ -92,6 +94,34 @@ HWY_INLINE void Line(const V (&point)[4], V (&y)[2]) {
   y[1] = point[1] - point[2] + point[3];
 }
 
+template <typename V>
+HWY_INLINE void Line(const V (&d)[7], V (&point)[7]) {
+  PLAIT_UNROLL for (int phase = 0; phase < 2; ++phase) {
+    point[phase] = d[phase] - d[phase + 4];
+    point[phase + 2] = d[phase + 2] + d[phase + 4];
+    point[phase + 4] = d[phase + 4] - d[phase + 2];
+  }
+  point[6] = d[6] - d[2];
+}
+
+template <typename V>
+HWY_INLINE void Line(const V (&w)[3], V (&point)[7]) {
+  point[0] = w[0];
+  point[1] = w[1];
+  point[2] = (w[0] + w[2]) * V(0.5);
+  point[4] = (w[0] - w[2]) * V(0.5);
+  point[3] = point[5] = w[1] * V(0.5);
+  point[6] = w[2];
+}
+
+template <typename V>
+HWY_INLINE void Line(const V (&sum)[4], V (&y)[3]) {
+  const V even = sum[1] + sum[2];
+  y[0] = sum[0] + even;
+  y[1] = sum[1] - sum[2];
+  y[2] = even + sum[3];
+}
+
 /// Applies the `Line` from `kIn` to `kOut` items down the columns of the square that `load(i, j)`
 /// gives, then along the first `rows` rows, and calls `store(i, row)`.
 template <int kIn, int kOut, typename V, typename Load, typename Store>
@@ -152,13 +182,14 @@ template <int kIn, int kOut, typename T>
                                                const PointMatrices<T> to) {
   const ThreadScratch<T> zeros(from.channels);
   std::fill_n(zeros.data(), from.channels, T(0));
+  const int64_t stride = tiles.form.stride();
   tiles.ForEach([&](int64_t tile, int64_t image, int64_t first_y, int64_t first_x) HWY_ATTR {
     const T* cells[kIn][kIn];
-    for (int64_t i = 0, y = first_y - top; i < kIn; ++i, ++y) {
+    for (int64_t i = 0, y = first_y * stride - top; i < kIn; ++i, ++y) {
       const int64_t line = (image * from.height + y) * from.width;
       const uint64_t width = y >= 0 && y < from.height ? from.width : 0;
       PLAIT_UNROLL for (int64_t j = 0; j < kIn; ++j) {
-        const int64_t x = first_x - left + j;
+        const int64_t x = first_x * stride - left + j;
         cells[i][j] =
             static_cast<uint64_t>(x) < width ? from.data + (line + x) * from.pixel : zeros.data();
       }
@@ -187,8 +218,8 @@ template <int kSide, typename T>
         if (j < columns) FinishTile(sum, epilogue, pixels, pixel + j, c, lanes);
       }
     };
-    FromPoints<kSide + 2, kSide>(from, tile, to.channels, std::min<int64_t>(kSide, to.height - y),
-                                 store);
+    FromPoints<TileForm{kSide}.sums(), kSide>(from, tile, to.channels,
+                                              std::min<int64_t>(kSide, to.height - y), store);
   });
 }
 
@@ -202,20 +233,49 @@ template <int kOut, typename T>
 }
 
 template <typename T>
-void ReadInputs(const Images<const T>& from, int64_t top, int64_t left, const Tiles& tiles,
-                const PointMatrices<T>& to) {
-  (to.side == 4 ? ReadTiles<6, 6, T> : ReadTiles<4, 4, T>)(from, top, left, tiles, to);
+[[gnu::flatten]] void ReadStridedTaps(const KernelTaps<const T> from, const PointMatrices<T> to) {
+  using V = Vec<T>;
+  static constexpr TileForm kForm{3};
+  ForEachVector<T>(from.channels, [&](int64_t c, int64_t lanes) HWY_ATTR {
+    constexpr int64_t kPair = 2 * V::kLanes;
+    T* places[7][7];
+    for (int64_t i = 0; i < 7; ++i) {
+      for (int64_t j = 0; j < 7; ++j) {
+        const Stack stack = kForm.StackAt(i / 2, j / 2);
+        const int64_t row = (i % 2 * stack.across + j % 2) * to.rows;
+        places[i][j] =
+            to.Packed(stack).Columns(c - c % kPair, kPair).data + row * kPair + c % kPair;
+      }
+    }
+    for (int64_t k = 0; k < from.count; ++k) {
+      const Rows<const T> taps{from.first_taps[k] + c, from.tap_step};
+      Square<3, 7, V>(
+          [&](int64_t i, int64_t j) HWY_ATTR { return V::Load(taps[3 * i + j], lanes); },
+          [&](int64_t i, const V(&line)[7]) HWY_ATTR {
+            PLAIT_UNROLL for (int j = 0; j < 7; ++j) line[j].Store(places[i][j] + k * kPair);
+          });
+    }
+  });
 }
 
 template <typename T>
-void ReadKernels(const KernelTaps<const T>& from, const PointMatrices<T>& to) {
-  (to.side == 4 ? ReadTaps<6, T> : ReadTaps<4, T>)(from, to);
+void ReadInputs(const Images<const T>& from, int64_t top, int64_t left, const Tiles& tiles,
+                const PointMatrices<T>& to) {
+  const std::array by_side{ReadTiles<4, 4, T>, ReadTiles<7, 7, T>, ReadTiles<6, 6, T>};
+  by_side[tiles.form.side - 2](from, top, left, tiles, to);
+}
+
+template <typename T>
+void ReadKernels(const KernelTaps<const T>& from, TileForm form, const PointMatrices<T>& to) {
+  const std::array by_side{ReadTaps<4, T>, ReadStridedTaps<T>, ReadTaps<6, T>};
+  by_side[form.side - 2](from, to);
 }
 
 template <typename T>
 void WriteOutputs(const PointMatrices<T>& from, const Tiles& tiles, const Epilogue<T>& epilogue,
                   const Images<T>& to) {
-  (from.side == 4 ? WriteTiles<4, T> : WriteTiles<2, T>)(from, tiles, epilogue, to);
+  const std::array by_side{WriteTiles<2, T>, WriteTiles<3, T>, WriteTiles<4, T>};
+  by_side[tiles.form.side - 2](from, tiles, epilogue, to);
 }
 
 template <typename T>
@@ -247,9 +307,9 @@ void WinogradTransforms<T>::ReadInputs(const Images<const T>& from, int64_t top,
 }
 
 template <typename T>
-void WinogradTransforms<T>::ReadKernels(const KernelTaps<const T>& from,
+void WinogradTransforms<T>::ReadKernels(const KernelTaps<const T>& from, TileForm form,
                                         const PointMatrices<T>& to) {
-  PLAIT_SIMD(ReadKernels<T>)(from, to);
+  PLAIT_SIMD(ReadKernels<T>)(from, form, to);
 }
 
 template <typename T>

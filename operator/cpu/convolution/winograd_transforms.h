@@ -1,8 +1,8 @@
 #pragma once
 
 // The changes of basis of Winograd's F(4 x 4, 3 x 3), at the points 0, 1, -1, 2, -2 and infinity,
-// and of F(2 x 2, 3 x 3), which does without 2 and -2. Vectors run along the channels. All runs on
-// the calling thread.
+// and of F(2 x 2, 3 x 3) and the strided form, which do without 2 and -2. Vectors run along the
+// channels. All runs on the calling thread.
 
 #include <cstdint>
 
@@ -26,8 +26,10 @@ struct WinogradTransforms {
   /// From the inputs that the tiles see, as if the images were zero-padded by `top` and `left`.
   static void ReadInputs(const Images<const T>& from, int64_t top, int64_t left, const Tiles& tiles,
                          const PointMatrices<T>& to);
-  static void ReadKernels(const KernelTaps<const T>& from, const PointMatrices<T>& to);
-  /// The epilogue has a row for each pixel of the batch.
+  /// To the packed matrices of the stacks.
+  static void ReadKernels(const KernelTaps<const T>& from, TileForm form,
+                          const PointMatrices<T>& to);
+  /// From the stacks' sums. The epilogue has a row for each pixel of the batch.
   static void WriteOutputs(const PointMatrices<T>& from, const Tiles& tiles,
                            const Epilogue<T>& epilogue, const Images<T>& to);
 
