@@ -301,21 +301,16 @@ class Retreat : Direction<T> {
     }
     WeightGradients<T>(k_, d_second_.data, rows, {{inner_.data, this->SecondWeight(wanted_)}});
 
-    SumRows(d_peepholes_, layer_.live(0), wanted_.peepholes);
-    SumRows(d_gates_, rows, wanted_.input_bias);
-    if (form_.cell == CellKind::kGruResetAfter) return SumRows(d_first_, rows, wanted_.hidden_bias);
-    if (wanted_.input_bias == nullptr) return SumRows(d_gates_, rows, wanted_.hidden_bias);
+    SumRows(k_, d_peepholes_, layer_.live(0), wanted_.peepholes);
+    SumRows(k_, d_gates_, rows, wanted_.input_bias);
+    if (form_.cell == CellKind::kGruResetAfter)
+      return SumRows(k_, d_first_, rows, wanted_.hidden_bias);
+    if (wanted_.input_bias == nullptr) return SumRows(k_, d_gates_, rows, wanted_.hidden_bias);
     Store(k_, Matrix(wanted_.input_bias, 1, form_.gates()),
           Matrix(wanted_.hidden_bias, 1, form_.gates()));
   }
 
  private:
-  void SumRows(Rows<T> terms, int64_t rows, T* sums) const {
-    if (sums == nullptr) return;
-    Reduce(k_, Reduction::kSum, Matrix(terms.data, rows, terms.stride),
-           Matrix(sums, 1, terms.stride));
-  }
-
   const LayerWeights<T>& wanted_;
   const Rows<const T> dy_;
   const Rows<T> d_gates_;

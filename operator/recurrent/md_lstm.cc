@@ -185,12 +185,6 @@ PLAIT_OP(md_lstm, GridParams)
     .Portable(PLAIT_BY_TYPE(kReals, in[kData], Forward), kSkipsNull);
 
 template <typename T>
-void SumColumns(const KernelCall& k, Rows<T> terms, int64_t rows, T* sums) {
-  if (sums == nullptr) return;
-  Reduce(k, Reduction::kSum, Matrix(terms.data, rows, terms.stride), Matrix(sums, 1, terms.stride));
-}
-
-template <typename T>
 void Backpropagate(const GridParams& p, const KernelCall& k) {
   const Sweep<T> sweep(p, k);
   const int64_t size = sweep.size;
@@ -235,8 +229,8 @@ void Backpropagate(const GridParams& p, const KernelCall& k) {
 
   const WeightUse<T> use{kept(kSums), {Wanted<T>(k, 1), width, size}};
   WeightGradients<T>(k, d_data.data, sweep.rows, {use});
-  SumColumns(k, d_data, sweep.rows, Wanted<T>(k, 2));
-  SumColumns(k, d_peepholes, sweep.plan.slots, Wanted<T>(k, 3));
+  SumRows(k, d_data, sweep.rows, Wanted<T>(k, 2));
+  SumRows(k, d_peepholes, sweep.plan.slots, Wanted<T>(k, 3));
 }
 
 PLAIT_OP(_md_lstm_grad, GridParams)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "operator/cpu/micro_kernel.h"
+#include "operator/primitives.h"
 #include "operator/recurrent/cells.h"
 
 namespace plait::op::rnn {
@@ -69,5 +70,12 @@ struct WeightUse {
 template <typename T>
 void WeightGradients(const KernelCall& k, const T* d_outputs, int64_t rows,
                      Span<const WeightUse<T>> uses);
+
+/// Adds up dense rows, as the gradient of a bias does, unless `sums` is null.
+template <typename T>
+void SumRows(const KernelCall& k, Rows<T> terms, int64_t rows, T* sums) {
+  if (sums == nullptr) return;
+  Reduce(k, Reduction::kSum, Matrix(terms.data, rows, terms.stride), Matrix(sums, 1, terms.stride));
+}
 
 }  // namespace plait::op::rnn

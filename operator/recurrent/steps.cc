@@ -112,8 +112,8 @@ void LstmStepGrad(const LstmStepParams& p, const KernelCall& k) {
   const int64_t rows = k.in[2].shape[0];
   const int64_t size = k.in[2].shape[1];
   const bool peeps = p.peephole && k.req[2] != Req::kNull;
-  const Tensor shares = Matrix(peeps ? k.Scratch<T>(rows * 3 * size) : nullptr, rows, 3 * size);
-  if (peeps) Fill(k, shares, 0);
+  const Rows<T> shares{peeps ? k.Scratch<T>(rows * 3 * size) : nullptr, 3 * size};
+  if (peeps) Fill(k, Matrix(shares.data, rows, shares.stride), 0);
   RunPass<T>({k}, {rows, size},
              LstmBackward<T>{p.Rule<T>(k, 3),
                              {k.in[k.in.size() - 1].data<T>(), 4 * size},
@@ -121,8 +121,8 @@ void LstmStepGrad(const LstmStepParams& p, const KernelCall& k) {
                              {{k.in[0].data<T>(), size}},
                              {{k.in[1].data<T>(), size}, {}, {Wanted<T>(k, 1), size}},
                              {Wanted<T>(k, 0), 4 * size},
-                             {shares.data<T>(), 3 * size}});
-  if (peeps) Reduce(k, Reduction::kSum, shares, Matrix(k.out[2].data<T>(), 1, 3 * size));
+                             shares});
+  if (peeps) SumRows(k, shares, rows, k.out[2].data<T>());
 }
 
 PLAIT_OP(_lstm_step_grad, LstmStepParams)

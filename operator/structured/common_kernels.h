@@ -3,6 +3,15 @@
 template <typename T>
 constexpr T kMasked = -std::numeric_limits<T>::infinity();
 
+/// Has a place for each move of a CRF's `weight`.
+template <typename T>
+Square<T> MakeSquare(const KernelCall& k, const Tensor& weight) {
+  const int64_t side = weight.shape[1];
+  const Tensor items = k.Scratch({side * Padded<T>(side)}, weight.dtype);
+  Fill(k, items, 1);  // So that the padding is never faint.
+  return {items.data<T>(), side};
+}
+
 /// Combines `term(i)` for each i below `count`, in four chains that a processor can overlap.
 template <typename V, typename Combine, typename Term>
 PLAIT_CREW V Fold(int64_t count, V neutral, Combine combine, Term term) {

@@ -18,6 +18,7 @@ namespace {
 #include "operator/structured/crf_kernels.h"
 #include "operator/structured/ctc_kernels.h"
 #include "operator/structured/lambda_rank_kernels.h"
+#include "operator/structured/viterbi_kernels.h"
 }  // namespace
 }  // namespace plait::op::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -13,6 +13,7 @@ namespace {
 #include "operator/structured/crf_kernels.h"
 #include "operator/structured/ctc_kernels.h"
 #include "operator/structured/lambda_rank_kernels.h"
+#include "operator/structured/viterbi_kernels.h"
 
 void CrfLossGpu(const KernelCall& k) {
   Dispatch<kReals>(k.out[0].dtype, [&](auto tag) { CrfLoss<PLAIT_TYPE(tag)>(k); });
