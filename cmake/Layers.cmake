@@ -1,10 +1,10 @@
-# Instrumented, one file of unrolled vector loops takes up to five minutes to compile, and only the
-# Python tests run them.
+# Instrumented, one file of unrolled vector loops takes up to five minutes to compile, and it is the
+# Python tests that cover them. Warnings are left to the release build: at -O1, GCC's are false.
 function(plait_exempt_vector_kernels)
   foreach(source IN LISTS ARGN)
     file(STRINGS ${source} dispatch REGEX "hwy/foreach_target.h")
     if(dispatch)
-      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
+      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-w"
                                                        SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
