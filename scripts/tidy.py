@@ -86,7 +86,9 @@ def precompile(flags: Flags, sources: list[Source], header: Path) -> list[str]:
     uses = Counter(name for source in sharing for name in source.system_headers)
     # Highway's headers are read once for each target.
     common = [n for n in sorted(uses) if 4 * uses[n] > len(sharing) and not n.startswith("hwy/")]
-    header.write_text("".join(f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in common))
+    header.write_text(
+        "".join(f"#if __has_include(<{n}>)\n#include <{n}>\n#endif\n" for n in common)
+    )
     command = [clang, *flags, "-w", "-fpch-instantiate-templates", "-xc++-header", header]
     subprocess.run([*command, "-o", f"{header}.pch"], check=True)
     return ["-include-pch", f"{header}.pch"]

@@ -1,4 +1,5 @@
 import contextlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 import plait as mx
 from support.gpus import why_no_gpu
 from support.samples import SHARED_DATA
+from support.turns import turn
 
 
 def pytest_addoption(parser):
@@ -23,6 +25,30 @@ def pytest_addoption(parser):
     parser.addoption(
         "--hostile-rounds", type=int, default=1, help="how many seeds test_hostile.py tries"
     )
+
+
+def runs_alone(item):
+    return item.get_closest_marker("alone") is not None
+
+
+def is_one_of_several_workers(config):
+    return getattr(config, "workerinput", {}).get("workercount", 1) > 1
+
+
+def pytest_collection_modifyitems(config, items):
+    """No core should idle beside a long test, be it at the end or while another waits its turn."""
+    if is_one_of_several_workers(config):
+        items.sort(key=lambda item: (not runs_alone(item), not item.get_closest_marker("long")))
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)  # So the wait is outside the test's timeout.
+def pytest_runtest_protocol(item):
+    if not is_one_of_several_workers(item.config):
+        yield
+        return
+    # Each worker's temporary folder lies in that of the run.
+    with turn(Path(item.config.option.basetemp).with_name("turns"), runs_alone(item)):
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -6,6 +6,7 @@ from support.child import run_child
 from support.programs import CONVNET, RESIDENT
 
 
+@pytest.mark.alone
 def test_a_loop_that_never_reads_a_result_is_held_back():
     code = """
         net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=64)

@@ -32,6 +32,7 @@ LEFT_PENDING = [
 ]
 
 
+@pytest.mark.alone
 def test_exit_with_work_pending_is_prompt_and_clean_200_times():
     def leave(attempt):
         run_child(LONG_QUEUE, SQUARE, LEFT_PENDING[attempt % len(LEFT_PENDING)], timeout=15)
@@ -129,6 +130,7 @@ def test_a_signal_handler_may_wait_while_the_program_waits(handler):
     assert run_child(code, timeout=20) == "handled\n[1. 1. 1.]"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "wait", ["result.asnumpy()", "mx.nd.waitall()", "[result[0, 0] + 1 for _ in range(10**6)]"]
 )

@@ -110,6 +110,7 @@ def temporaries():
     return [name for name in os.listdir("run") if name.endswith(".tmp")]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("data", [arrays, images])
 def test_a_run_killed_at_twenty_moments_ends_as_an_unbroken_one(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -88,6 +88,7 @@ def computing_threads():
 """
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("cores", [1, 2])
 def test_an_affinity_mask_bounds_the_threads_at_work_here_and_in_a_child(cores):
     mask = sorted(os.sched_getaffinity(0))[:cores]

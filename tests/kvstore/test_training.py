@@ -102,6 +102,7 @@ TRACED = """
 """
 
 
+@pytest.mark.alone
 def test_the_trace_shows_exchanges_during_the_backward_pass(tmp_path):
     run_ranks(2, TRACED, FOLDER=tmp_path, PLAIT_NUM_THREADS=1, PLAIT_MAX_PENDING_BYTES=1 << 30)
     events = json.loads((tmp_path / "0.json").read_text())["traceEvents"]

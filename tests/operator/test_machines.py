@@ -9,7 +9,7 @@ import pytest
 
 import plait as mx
 
-pytestmark = pytest.mark.cpu
+pytestmark = [pytest.mark.cpu, pytest.mark.long]
 
 HERE = Path(__file__).parent
 
