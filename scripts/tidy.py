@@ -78,7 +78,7 @@ def read_source(entry: dict[str, str]) -> Source:
 
 
 def precompile(flags: Flags, sources: list[Source], header: Path) -> list[str]:
-    """Parses once the system headers that are common in `sources`. Returns the flags to use that."""
+    """Parses once the system headers that files with `flags` share. Returns how to use that."""
     clang = Path(TIDY).resolve().with_name("clang++")
     sharing = [source for source in sources if source.flags == flags]
     if len(sharing) < FEWEST_TO_SHARE or not clang.exists():
