@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "base/small_vector.h"
 #include "engine/stream_task.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 // However large a batch is, the kernels that use it, and the next batches, may be pushed behind it.
 constexpr int64_t kMostBytesCounted = int64_t{16} << 20;
+// Threads share a larger copy, and so each has its part in cache for the first kernel.
+constexpr int64_t kUploadGrain = 256 << 10;
 
 }  // namespace
 
@@ -39,7 +42,12 @@ void Transfer(const NDArray& from, const NDArray& to) {
 void Upload(const void* elements, const NDArray& to) {
   const bool is_staged = !to.device().is_host();
   const NDArray on_host = is_staged ? NDArray::Empty(to.shape(), to.dtype(), kStaging) : to;
-  const auto copy = [&] { std::memcpy(on_host.tensor().address, elements, on_host.nbytes()); };
+  const auto copy = [&] {
+    ParallelFor(on_host.nbytes(), kUploadGrain, [&](int64_t first, int64_t last) {
+      std::memcpy(static_cast<std::byte*>(on_host.tensor().address) + first,
+                  static_cast<const std::byte*>(elements) + first, last - first);
+    });
+  };
   const Var var = on_host.var();
   if (on_host.nbytes() > 0)
     Engine::Default().Run(copy, Vars(&var, on_host.is_whole() ? 0 : 1), {var});
