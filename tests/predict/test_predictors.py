@@ -191,11 +191,13 @@ def test_each_pass_of_a_small_model_draws_new_numbers():
         assert (p.forward().output() != p.forward().output()).any()
 
 
-def test_a_trace_shows_each_kernel_of_a_small_model(net):
+def test_a_trace_shows_each_kernel_of_a_small_model(net, tmp_path):
+    mx.profiler.set_config(filename=str(tmp_path / "profile.json"))
     with net.create() as p:
         mx.profiler.set_state("run")
         p.forward(data=draw())
         mx.profiler.set_state("stop")
+    mx.profiler.dump()
     assert "SoftmaxOutput" in mx.profiler.dumps(reset=True)
 
 
