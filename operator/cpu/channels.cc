@@ -30,7 +30,9 @@ void SumDeviationsOf(const Channels& block, int64_t first, int64_t last, const T
 /// That needs whole, aligned vectors.
 template <typename T>
 bool GoesPastCache(const Channels& block, const MapCall<T>& call) {
-  return block.inner == 1 && block.total % Vec<T>::kLanes == 0 &&
+  constexpr int64_t kLanes = Vec<T>::kLanes;
+  return block.inner == 1 && block.total % kLanes == 0 && block.first % kLanes == 0 &&
+         block.count % kLanes == 0 &&
          block.outer * block.total * int64_t{sizeof(T)} >= kPastCacheBytes &&
          reinterpret_cast<uintptr_t>(call.y) % sizeof(Vec<T>) == 0 && call.y != call.x &&
          call.y != call.residual;
@@ -64,7 +66,8 @@ HWY_INLINE Term<T> Load(const MapGradient<T>& from, int64_t at, int64_t lanes,
   const V y = from.y != nullptr ? V::Load(from.y + at, lanes)
                                 : MulAdd(deviation, coefficient(kScale), coefficient(kShift));
   if (from.clamp.is_relu) return {hn::IfThenElseZero(y > T(0), dy.raw), deviation};
-  return {hn::IfThenZeroElse(hn::Or(y<from.clamp.low, y> from.clamp.high), dy.raw), deviation};
+  const auto is_below = y < from.clamp.low;
+  return {hn::IfThenZeroElse(hn::Or(is_below, y > from.clamp.high), dy.raw), deviation};
 }
 
 template <typename T>

@@ -36,6 +36,16 @@ def test_copies_past_the_cache(large):
     assert_array_equal(nd.slice_axis(x, axis=1, begin=3, end=-2).asnumpy(), large[:, 3:-2])
 
 
+@pytest.mark.parametrize("rows", [3, 2048])
+def test_batch_norm_past_the_cache(rows):
+    """With few rows, the threads' blocks of channels do not begin on whole vectors."""
+    channels = 64 * (2**16 // rows + 1)
+    x = np.random.default_rng(0).random((rows, channels), "float32")
+    gamma, beta, mean, variance = (nd.full(channels, value) for value in (2, 0, 0, 1))
+    y = nd.BatchNorm(nd.array(x), gamma, beta, mean, variance, eps=0, fix_gamma=False)
+    assert_array_equal(y.asnumpy(), 2 * x)
+
+
 def test_every_float16_widens_and_every_tie_narrows_to_even():
     halves = np.arange(1 << 16).astype("uint16").view("float16")
     wide = halves.astype("float32")
