@@ -67,9 +67,11 @@ Block* Pool::TakeQuiet(int64_t size) {
 Block* Pool::TakeFrom(Heap& heap, int64_t size) {
   if (Block* block = heap.Take(size, LargestToCut(size))) return block;
   // Segments too small for the sizes now in use would otherwise pile up. On the host, a block that
-  // sets a new peak and rivals the whole cache replaces it: it can serve the same requests later.
+  // rivals the whole cache replaces it: it can serve the same requests later. It must raise the
+  // peak markedly, or a loop that keeps its results would map its scratch anew at each turn.
   const int64_t cached = small_.reserved() + large_.reserved() - live_;
-  const bool replaces_cache = source_->granule() != 0 && live_ + size > peak_ && 2 * size >= cached;
+  const bool replaces_cache =
+      source_->granule() != 0 && 2 * size >= cached && live_ + size - peak_ >= size / 8;
   if (replaces_cache || !MayGrowBy(size)) large_.ReleaseFreeMemory();
   if (!MayGrowBy(size)) ReleaseCacheLocked();
   const int64_t segment = RoundUp(size, kSegmentStep);

@@ -131,6 +131,20 @@ TEST(HostPool, KeepsItsCacheWhileItSetsNoNewPeak) {
   EXPECT_EQ(pool.stats().cached, (3 * 6 + 16) * kMiB);
 }
 
+TEST(HostPool, ALoopThatKeepsItsResultsKeepsItsScratchToo) {
+  Pool pool{std::make_unique<MappedMemory>()};
+  std::vector<Buffer> results(6);
+  int fresh = 0;
+  for (Buffer& result : results) {
+    Buffer scratch = pool.TryAllocate(24 * kMiB);
+    std::byte& last = scratch.data()[scratch.size() - 1];
+    fresh += std::exchange(last, std::byte{1}) == std::byte{0} ? 1 : 0;
+    scratch = {};
+    result = pool.TryAllocate(2 * kMiB);
+  }
+  EXPECT_EQ(fresh, 2);  // The first segment serves the results.
+}
+
 TEST(HostPool, SmallBuffersDoNotPinTheLargeSegmentThatTheyLieIn) {
   Pool& pool = HostPool();
   pool.ReleaseCache();
