@@ -12,14 +12,10 @@
 #include "base/env.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
+#include "tests/support/mix.h"
 
 namespace plait {
 namespace {
-
-uint64_t Mix(uint64_t state, uint64_t value) {
-  state = (state ^ value) * 0x9e3779b97f4a7c15;
-  return state ^ (state >> 29);
-}
 
 /// Ends callback tasks from a thread that the engine does not know.
 class Courier {

@@ -10,6 +10,7 @@
 #include "storage/pool.h"
 #include "tests/engine/rig.h"
 #include "tests/support/errors.h"
+#include "tests/support/mix.h"
 #include "tests/support/thread_gpu.h"
 
 namespace plait {
@@ -26,11 +27,6 @@ class Segments final : public MemorySource {
  private:
   std::vector<std::unique_ptr<std::byte[]>> segments_;
 };
-
-uint64_t Mix(uint64_t state, uint64_t value) {
-  state = (state ^ value) * 0x9e3779b97f4a7c15;
-  return state ^ (state >> 29);
-}
 
 /// Runs a program whose every step follows from the seed, and notes what each step saw.
 class Machine {
