@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/simd.h"
+
 #define HWY_TARGET_INCLUDE "io/image/resample.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -77,9 +79,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace plait::io {
 
-HWY_EXPORT(BlendRows);
-HWY_EXPORT(BlendColumns);
-
 Region Resampler::Plan(Size source, Size target, Stride x, Stride y, Filter filter, bool mirrors) {
   columns_.Plan(filter, x, source.width, target.width, mirrors);
   rows_.Plan(filter, y, source.height, target.height, /*reverses=*/false);
@@ -93,6 +92,8 @@ void Resampler::Run(const ImagePart& source, uint8_t fill, Planes target) {
   }
   if (columns_.count == 0) return;
 
+  const auto blend_rows = PLAIT_SIMD(BlendRows);
+  const auto blend_columns = PLAIT_SIMD(BlendColumns);
   const Image& pixels = source.pixels;
   const int64_t used_bytes = columns_.source_count * channels;
   const auto line_bytes = static_cast<int64_t>(columns_.starts.size());
@@ -102,11 +103,10 @@ void Resampler::Run(const ImagePart& source, uint8_t fill, Planes target) {
     const uint8_t* row = pixels.row(rows_.source_first + rows_.starts[y] - source.top) +
                          (columns_.source_first - source.left) * channels;
     if (rows_.width > 1) {
-      const auto blend = HWY_DYNAMIC_DISPATCH(BlendRows);
-      blend(rows_, y, row, pixels.width() * channels, used_bytes, blended_.data());
+      blend_rows(rows_, y, row, pixels.width() * channels, used_bytes, blended_.data());
       row = blended_.data();
     }
-    HWY_DYNAMIC_DISPATCH(BlendColumns)(columns_, channels, row, lines_.data());
+    blend_columns(columns_, channels, row, lines_.data());
     const int64_t offset = (rows_.first + y) * target.size.width + columns_.first;
     for (int c = 0; c < channels; ++c) {
       std::copy_n(lines_.data() + c * line_bytes, columns_.count, target.plane(c) + offset);

@@ -64,7 +64,7 @@ void Formula::AddLoop(int64_t simd_target, DType dtype, MapLoop loop) {
 
 MapLoop Formula::LoopFor(DType dtype) const {
   const auto code = static_cast<size_t>(dtype);
-  const MapLoop on_vectors = loops_[RowOf(SimdTarget())].at(code);
+  const MapLoop on_vectors = loops_[RowOf(InstructionSetInUse().target)].at(code);
   return on_vectors != nullptr ? on_vectors : loops_[0].at(code);
 }
 

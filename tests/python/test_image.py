@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import plait as mx
+from support.child import run_child
 from support.iterators import assert_resumes_anywhere, step
 from support.peers import run_in_peer
 from support.records import picture, save_pictures
@@ -114,6 +115,19 @@ def test_bytes_are_resized_as_floats_are(interp, shape, rng):
         expected = mx.nd.image.resize(mx.nd.array(pixels), size=size, interp=interp).asnumpy()
         resized = mx.img.imresize(image(pixels), *size, interp)
         assert_allclose(resized.asnumpy(), expected, atol=1.5, err_msg=str(size))
+
+
+def test_resizing_heeds_plait_simd_and_gives_the_same_bytes():
+    code = """
+        pixels = np.random.default_rng(0).integers(0, 256, (50, 90, 3), np.uint8)
+        image = mx.nd.array(pixels, dtype="uint8")
+        try:
+            print([mx.img.imresize(image, 37, 21, way).asnumpy().tobytes() for way in range(5)])
+        except mx.MXNetError as error:
+            print(error)
+    """
+    assert "PLAIT_SIMD must be one of" in run_child(code, PLAIT_SIMD="abacus")
+    assert run_child(code, PLAIT_SIMD="baseline") == run_child(code)
 
 
 def test_a_bad_resize_is_refused():
