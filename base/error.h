@@ -12,10 +12,18 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A stream that writes numbers alike whatever locale the program has set, so they can be read
+/// back.
+[[gnu::noinline]] inline std::ostringstream PlainStream() {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  return text;
+}
+
 /// Joins the printed forms of its arguments.
 template <typename... Parts>
 std::string StrCat(const Parts&... parts) {
-  std::ostringstream text;
+  std::ostringstream text = PlainStream();
   (text << ... << parts);
   return text.str();
 }
@@ -23,7 +31,7 @@ std::string StrCat(const Parts&... parts) {
 /// Joins the printed forms of a range's items.
 template <typename Range>
 std::string StrJoin(const Range& items, const char* separator = ", ") {
-  std::ostringstream text;
+  std::ostringstream text = PlainStream();
   const char* before = "";
   for (const auto& item : items) {
     text << before << item;

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
-#include <locale>
 #include <sstream>
 
 #include "operator/broadcast.h"
@@ -44,8 +43,7 @@ BroadcastWalk WalkOf(const Tensor& x, const KernelCall& k) {
 
 // With the extents as constants, the compiler turns each division into a multiplication.
 std::string LoadOf(int input, const BroadcastWalk& walk) {
-  std::ostringstream text;
-  text.imbue(std::locale::classic());  // The program's own may group digits.
+  std::ostringstream text = PlainStream();
   text << (walk.a_strides[0] == 0 ? "L::LoadOne" : "L::Load") << "(a.in[" << input << "], 0";
   int64_t inner = 1;
   for (size_t axis = 0; axis < walk.extents.size(); inner *= walk.extents[axis++]) {
@@ -81,7 +79,7 @@ std::string ExpressionOf(const Instruction& instruction) {
 // Every load comes before every store, so an output may be an input's memory.
 std::string SourceOf(const FusedFields& p, const KernelCall& k) {
   const DType dtype = k.out[0].dtype;
-  std::ostringstream text;
+  std::ostringstream text = PlainStream();
   text << "struct Body {\ntemplate <typename L>\nstatic void Run(const FusedArguments& a, uint64_t "
           "at) {\n";
   for (int i = 0; i < static_cast<int>(k.in.size()); ++i) {
