@@ -18,11 +18,6 @@ inline bool AllowsTf32() {
   return allowed;
 }
 
-/// The dtype that sums of floats are kept in.
-constexpr DType ComputeType(DType dtype) {
-  return Contains(kHalves, dtype) ? DType::kFloat32 : dtype;
-}
-
 /// The largest power of two, up to `most`, that divides every address.
 inline int64_t CommonAlignment(std::initializer_list<const void*> addresses, int64_t most) {
   auto bits = static_cast<uintptr_t>(most);

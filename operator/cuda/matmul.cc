@@ -13,6 +13,7 @@
 #include "base/gpu.h"
 #include "operator/cuda/library.h"
 #include "operator/cuda/plan_cache.h"
+#include "operator/wide_type.h"
 
 namespace plait::cuda {
 namespace {
@@ -103,7 +104,7 @@ class LtPlan {
   LtPlan(cublasLtHandle_t handle, const Gemm& g, Epilogue epilogue, int64_t alignment)
       : a_(Describe(g, g.a)), b_(Describe(g, g.b)), c_(Describe(g, g.c)) {
     cublasLtMatmulDesc_t created = nullptr;
-    Check(cublasLtMatmulDescCreate(&created, Arithmetic(g.dtype), CudaType(ComputeType(g.dtype))),
+    Check(cublasLtMatmulDescCreate(&created, Arithmetic(g.dtype), CudaType(op::WideType(g.dtype))),
           "describe a product");
     product_.reset(created);
     Set<int32_t>(cublasLtMatmulDescSetAttribute, product_, CUBLASLT_MATMUL_DESC_TRANSA, g.a.use);

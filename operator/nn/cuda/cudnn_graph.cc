@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "operator/wide_type.h"
+
 namespace plait::cuda {
 namespace {
 
@@ -84,7 +86,7 @@ Descriptor DescribeWindow(const Convolution& c) {
   const Ints pad = AlongAxes(c.window, &WindowAxis::pad);
   const cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
   return Builder(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-      .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CudnnType(ComputeType(c.dtype)))
+      .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CudnnType(op::WideType(c.dtype)))
       .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, &mode)
       .Set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, static_cast<int64_t>(pad.size()))
       .Set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, pad)

@@ -8,6 +8,7 @@
 #include "operator/nn/softmax_output_params.h"
 #include "operator/nn/softmax_params.h"
 #include "operator/primitives.h"
+#include "operator/wide_type.h"
 
 namespace plait::cuda {
 namespace {
@@ -21,7 +22,7 @@ void SoftmaxGpu(const SoftmaxParams& p, const KernelCall& k) {
   const Tensor& y = k.out[0];
   const op::Softmax how = p.ForCall(k, kKind);
   if (k.in[0].dtype == y.dtype) return SoftmaxForward(k, how, k.in[0], y);
-  const Tensor scores = k.Scratch(y.shape, ComputeType(y.dtype));
+  const Tensor scores = k.Scratch(y.shape, op::WideType(y.dtype));
   op::Store(k, k.in[0], scores);
   SoftmaxForward(k, how, scores, scores);
   op::Store(k, scores, y);
@@ -67,7 +68,7 @@ void SoftmaxOutputGradGpu(const SoftmaxOutputParams& p, const KernelCall& k) {
     loss.scale /=
         static_cast<double>(p.normalization == op::kBatch ? label.size() : loss.shape.inner);
   }
-  CrossEntropyGrad(k, loss, y, op::Converted(k, label, ComputeType(y.dtype)), k.out[0]);
+  CrossEntropyGrad(k, loss, y, op::Converted(k, label, op::WideType(y.dtype)), k.out[0]);
 }
 
 PLAIT_GPU_KERNEL(softmax, SoftmaxParams, SoftmaxGpu<SoftmaxKind::kMax>, kTakesHalves);
