@@ -121,6 +121,11 @@ HWY_INLINE Vec<T> Select(typename Vec<T>::Mask condition, Vec<T> yes, Vec<T> no)
   return hn::IfThenElse(condition, yes.raw, no.raw);
 }
 
+template <typename T>
+HWY_INLINE bool All(typename Vec<T>::Mask mask) {
+  return hn::AllTrue(typename Vec<T>::Tag(), mask);
+}
+
 /// a * b + c, rounded once where the processor can.
 template <typename T>
 HWY_INLINE Vec<T> MulAdd(Vec<T> a, Vec<T> b, Vec<T> c) {
@@ -148,6 +153,11 @@ HWY_INLINE Vec<T> Divide(Vec<T> a, Vec<T> b) {
 }
 
 template <typename T>
+HWY_INLINE Vec<T> Floor(Vec<T> x) {
+  return hn::Floor(x.raw);
+}
+
+template <typename T>
 HWY_INLINE Vec<T> Sqrt(Vec<T> x) {
   return hn::Sqrt(x.raw);
 }
@@ -158,28 +168,50 @@ HWY_INLINE Vec<double> Exp(Vec<double> x) {
   return Select(x == x, V(hn::Exp(V::Tag(), hn::Min(x.raw, overflows.raw))), x);
 }
 
-/// 2^n exp(r), with n the nearest whole number to x / log 2, and a polynomial in the small rest r.
+/// The bits of 2^n, for an n whose eighths, with the bias of an exponent, are the last 11 of
+/// `bits`.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> PowerOfEighths(Tag tag, hn::Vec<Tag> bits) {
+  // Shifted into place, j eighths would stand for 1 + j / 8. This is how far 2^(j / 8) is from
+  // that, in a float's last place. The table fills the widest vector.
+  static constexpr int32_t kBends[16] = {0,       -289342, -509968, -655657,
+                                         -719629, -694486, -572163, -343865};
+  const auto straight = hn::ShiftLeft<20>(bits);
+  const auto j = hn::And(bits, hn::Set(tag, 7));
+  if constexpr (hn::MaxLanes(Tag()) >= 8) {
+    return hn::Add(straight,
+                   hn::TableLookupLanes(hn::LoadU(tag, kBends), hn::IndicesFromVec(tag, j)));
+  } else {
+    return hn::Add(straight, hn::GatherIndex(tag, kBends, j));
+  }
+}
+
+/// 2^n exp(r), with n the nearest eighth to x / log 2, and a cubic fitted for the small rest r. It
+/// is within 1.2 units in the last place, and a lane's result does not depend on its neighbours.
 HWY_INLINE Vec<float> Exp(Vec<float> x) {
   using V = Vec<float>;
-  const V::Mask is_positive = x > -104;
-  const V bounded = hn::IfThenElseZero(is_positive, hn::Min(x.raw, V(89).raw));
-  // Adding this rounds to a whole number, and leaves n plus two exponent biases in the low bits.
-  const V shifter = 0x1.8p23F + 2 * 127;
-  const V shifted = MulAdd(bounded, V(1.44269504F), shifter);
+  const hn::RebindToSigned<V::Tag> ints;
+  // Adding this rounds to eighths, and leaves n plus the bias of an exponent in the last bits.
+  const V shifter = 0x1.8p20F + 127;
+  const V shifted = MulAdd(x, V(1.44269504F), shifter);
   const V n = shifted - shifter;
   // log 2 comes in two parts, and n times the first is exact.
-  const V r = MulAdd(n, V(-1.42860682e-6F), MulAdd(n, V(-0x1.62e4p-1F), bounded));
-  const V square = r * r;
-  const V curve =
-      MulAdd(MulAdd(V(0.00138145592F), square, MulAdd(V(0.00836873613F), r, V(0.041668389F))),
-             square, MulAdd(V(0.166665211F), r, V(0.49999994F)));
+  const V r = MulAdd(n, V(-3.19461849e-5F), MulAdd(n, V(-0x1.62ep-1F), x));
+  const V rise = MulAdd(MulAdd(V(0.166668594F), r, V(0.500064731F)), r * r, r);  // exp(r) - 1
+  const auto bits = PowerOfEighths(ints, hn::BitCast(ints, shifted.raw));
+  // In this range no term that counts is subnormal, so both ways round alike.
+  if (HWY_LIKELY(All<float>(Abs(x) < 64))) {
+    const V power = hn::BitCast(V::Tag(), bits);
+    return MulAdd(rise, power, power);
+  }
+
   // 2^n comes in two factors, so that the result may overflow or be subnormal.
-  const auto exponents = hn::BitCast(hn::RebindToUnsigned<V::Tag>(), shifted.raw);
-  const auto half = hn::ShiftRight<1>(exponents);
-  const V first = hn::BitCast(V::Tag(), hn::ShiftLeft<23>(half));
-  const V second = hn::BitCast(V::Tag(), hn::ShiftLeft<23>(hn::Sub(exponents, half)));
-  const V result = MulAdd(MulAdd(curve, square, r), first, first) * second;
-  return Select(is_positive, result, V(hn::IfThenZeroElse(x == x, x.raw)));
+  const V::Mask is_negative = x < 0;
+  const V outer = Select(is_negative, V(0x1p-32F), V(0x1p32F));
+  const auto moved = hn::Sub(hn::BitCast(ints, outer.raw), hn::BitCast(ints, V(1).raw));
+  const V inner = hn::BitCast(V::Tag(), hn::Sub(bits, moved));
+  const V limit = hn::IfThenZeroElse(is_negative, (x + std::numeric_limits<float>::infinity()).raw);
+  return Select(Abs(x) < 104, MulAdd(rise, inner, inner), limit) * outer;
 }
 
 template <typename T>

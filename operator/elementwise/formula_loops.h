@@ -21,14 +21,19 @@ namespace plait::op::HWY_NAMESPACE {
 template <typename F, typename T>
 constexpr bool kOnVectors = std::is_floating_point_v<T> && !std::is_base_of_v<OneByOne, F>;
 
+// A long formula keeps too few loads in flight to hide the wait for main memory, so a loop over a
+// large array asks for its operand this far ahead.
+constexpr int64_t kBytesAhead = 2048;
+
 template <typename F, typename T, typename Function>
 HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, bool past_cache, Function function) {
   if constexpr (kOnVectors<F, T>) {
     const bool streams = past_cache && reinterpret_cast<uintptr_t>(y) % sizeof(Vec<T>) == 0;
     ForEachVector<T>(n, [&](int64_t i, int64_t count) HWY_ATTR {
       const Vec<T> result = function(Vec<T>::Load(a + i, count), Vec<T>::Load(b + i, count));
-      streams&& count == Vec<T>::kLanes ? hn::Stream(result.raw, typename Vec<T>::Tag(), y + i)
-                                        : result.Store(y + i, count);
+      if (!streams || count < Vec<T>::kLanes) return result.Store(y + i, count);
+      __builtin_prefetch(a + i + kBytesAhead / sizeof(T));
+      hn::Stream(result.raw, typename Vec<T>::Tag(), y + i);
     });
   } else {
     for (int64_t i = 0; i < n; ++i) y[i] = function(a[i], b[i]);

@@ -28,11 +28,6 @@ Vec<T> PerLane(Vec<T> x) {
 }
 
 template <typename T>
-HWY_INLINE bool All(typename Vec<T>::Mask mask) {
-  return hn::AllTrue(typename Vec<T>::Tag(), mask);
-}
-
-template <typename T>
 HWY_INLINE Vec<T> CopySign(Vec<T> magnitude, Vec<T> sign) {
   return hn::CopySign(magnitude.raw, sign.raw);
 }
@@ -74,11 +69,6 @@ HWY_INLINE Vec<T> PowerOfTwo(Vec<T> x) {
     return whole * Polynomial(r, 1, 1, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040.,
                               1 / 40320., 1 / 362880.);
   }
-}
-
-template <typename T>
-HWY_INLINE Vec<T> Floor(Vec<T> x) {
-  return hn::Floor(x.raw);
 }
 
 template <typename T>

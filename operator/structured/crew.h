@@ -39,8 +39,6 @@ HWY_INLINE Vec<T> Larger(Vec<T> a, Vec<T> b) {
   return hn::Max(a.raw, b.raw);
 }
 
-HWY_INLINE Vec<double> Floor(Vec<double> x) { return hn::Floor(x.raw); }
-
 /// 2^n for a whole n up to 0, and 0 in place of a subnormal number.
 HWY_INLINE Vec<double> PowerOfTwo(Vec<double> n) {
   using V = Vec<double>;

@@ -67,6 +67,24 @@ def test_binary_functions_over_the_whole_range(name, dtype, rng):
     assert_follows(getattr(mx.nd, f"broadcast_{name}"), getattr(np, name), dtype, inputs, ulps=4)
 
 
+@pytest.mark.cpu
+def test_exp_is_right_to_its_last_place():
+    """Subnormal results too, and the largest that are finite."""
+    x = np.linspace(-105, 88.72283, 1_000_003).astype(np.float32)
+    expected = np.exp(x.astype(np.float64))
+    error = np.abs(mx.nd.exp(array(x)).asnumpy() - expected)
+    assert (error / np.spacing(expected.astype(np.float32))).max() < 1.2
+    assert mx.nd.exp(array([0, -0.0, 88.72284])).asnumpy().tolist() == [1, 1, np.inf]
+
+
+@pytest.mark.parametrize("neighbour", [-np.inf, -100, 88.5, np.nan])
+def test_exp_gives_the_same_bits_beside_an_extreme_value(neighbour):
+    x = np.linspace(-90, 88, 9999)
+    pairs = np.stack([x, np.full_like(x, neighbour)], axis=1)
+    alone, beside = mx.nd.exp(array(x)).asnumpy(), mx.nd.exp(array(pairs)).asnumpy()
+    np.testing.assert_array_equal(beside[:, 0], alone)
+
+
 def test_gelu_keeps_its_digits_where_networks_use_it():
     assert_follows(mx.nd._internal._gelu, UNARY["_gelu"][0], "float32", [np.linspace(-3, 6, 9999)])
 
