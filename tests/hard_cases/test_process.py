@@ -134,7 +134,8 @@ def test_a_signal_handler_may_wait_while_the_program_waits(handler):
 @pytest.mark.parametrize(
     "wait", ["result.asnumpy()", "mx.nd.waitall()", "[result[0, 0] + 1 for _ in range(10**6)]"]
 )
-def test_ctrl_c_ends_a_wait_within_a_second_and_the_engine_goes_on(wait):
+def test_ctrl_c_ends_a_wait_within_a_second_and_the_engine_goes_on(wait, monkeypatch):
+    monkeypatch.setenv("PLAIT_NUM_THREADS", "2")  # A single thread would finish the queue first.
     code = f"""
         import multiprocessing, signal
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have it ignored.

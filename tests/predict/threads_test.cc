@@ -35,7 +35,7 @@ std::vector<float> Wave(size_t size, float frequency) {
   return values;
 }
 
-std::vector<PredictorHandle> CreateHandles(int count) {
+std::vector<PredictorHandle> CreateHandles(int count, uint32_t batch) {
   const NDArray weight = NDArray::Empty({8, 4, 3, 3}, DType::kFloat32);
   Upload(Wave(weight.shape().size(), 0.7F).data(), weight);
   const std::string path = testing::TempDir() + "threads_test.params";
@@ -44,7 +44,7 @@ std::vector<PredictorHandle> CreateHandles(int count) {
   const std::string params(std::istreambuf_iterator<char>(file), {});
 
   const char* keys[] = {"data"};
-  const uint32_t bounds[] = {0, 4}, shape[] = {1, 4, 6, 6};
+  const uint32_t bounds[] = {0, 4}, shape[] = {batch, 4, 6, 6};
   std::vector<PredictorHandle> handles(count);
   EXPECT_EQ(MXPredCreateMultiThread(kGraph, params.data(), static_cast<int>(params.size()), 1, 0, 1,
                                     keys, bounds, shape, count, handles.data()),
@@ -53,33 +53,34 @@ std::vector<PredictorHandle> CreateHandles(int count) {
   return handles;
 }
 
-std::array<float, kOutputSize> Predict(PredictorHandle handle, const std::vector<float>& input) {
-  std::array<float, kOutputSize> output{};
-  EXPECT_TRUE(MXPredSetInput(handle, "data", input.data(), kInputSize) == 0 &&
+std::vector<float> Predict(PredictorHandle handle, const std::vector<float>& input) {
+  std::vector<float> output(input.size() / kInputSize * kOutputSize);
+  EXPECT_TRUE(MXPredSetInput(handle, "data", input.data(), input.size()) == 0 &&
               MXPredForward(handle) == 0 &&
-              MXPredGetOutput(handle, 0, output.data(), kOutputSize) == 0)
+              MXPredGetOutput(handle, 0, output.data(), output.size()) == 0)
       << MXGetLastError();
   return output;
 }
 
-TEST(PredictThreads, EightThreadsThatSwapHandlesGetTheSingleThreadedResults) {
-  constexpr int kRounds = 10, kPredictions = 100'000;
+/// Eight threads that swap handles must get the single-threaded results.
+void CheckThreads(uint32_t batch, int predictions) {
+  constexpr int kRounds = 10;
   std::vector<std::vector<float>> inputs(kInputs);
-  std::vector<std::array<float, kOutputSize>> expected(kInputs);
-  PredictorHandle alone = CreateHandles(1)[0];
+  std::vector<std::vector<float>> expected(kInputs);
+  PredictorHandle alone = CreateHandles(1, batch)[0];
   for (int i = 0; i < kInputs; ++i) {
-    inputs[i] = Wave(kInputSize, 0.1F * static_cast<float>(i + 1));
+    inputs[i] = Wave(size_t{batch} * kInputSize, 0.1F * static_cast<float>(i + 1));
     expected[i] = Predict(alone, inputs[i]);
   }
   MXPredFree(alone);
   ASSERT_NE(expected[0], expected[1]);
 
-  const std::vector<PredictorHandle> handles = CreateHandles(kThreads);
+  const std::vector<PredictorHandle> handles = CreateHandles(kThreads, batch);
   for (int round = 0; round < kRounds; ++round) {
     std::array<std::thread, kThreads> threads;
     for (int t = 0; t < kThreads; ++t) {
       threads[t] = std::thread([&, t] {
-        for (int i = 0; i < kPredictions / kRounds / kThreads; ++i) {
+        for (int i = 0; i < predictions / kRounds / kThreads; ++i) {
           const int choice = (i + 3 * t) % kInputs;
           ASSERT_EQ(Predict(handles[(t + round) % kThreads], inputs[choice]), expected[choice]);
         }
@@ -89,6 +90,9 @@ TEST(PredictThreads, EightThreadsThatSwapHandlesGetTheSingleThreadedResults) {
   }
   for (PredictorHandle handle : handles) EXPECT_EQ(MXPredFree(handle), 0);
 }
+
+TEST(PredictThreads, LightPassesThatRunOnTheirCallers) { CheckThreads(1, 100'000); }
+TEST(PredictThreads, PassesWithATaskForEachStep) { CheckThreads(2048, 400); }
 
 }  // namespace
 }  // namespace plait
