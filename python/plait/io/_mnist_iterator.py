@@ -72,7 +72,7 @@ class MNISTIter(FileIter):
             nd.array(values[self._order], cpu(), np.uint8)
             for values in (images.reshape(count, *shape), labels)
         )
-        self._prefetch = at_least(0, "prefetch_buffer", prefetch_buffer)
+        self._prefetch = max(0, int(prefetch_buffer or 0))
         #: The batches that are under way, by where they start.
         self._ahead: dict[int, DataBatch] = {}
 
