@@ -79,7 +79,9 @@ plait_stop_if_any_is_missing()
 # in the process, such as PyTorch's, takes the calls, and a NumPy that shares it loses its threads.
 find_library(openblas_archive libopenblas.a PATHS ${openblas_LIBDIR} NO_DEFAULT_PATH NO_CACHE)
 find_library(fortran_runtime libgfortran.so.5 NO_CACHE)
-if(openblas_archive AND fortran_runtime)
+# The archive of an OpenMP build would need that runtime too.
+pkg_get_variable(openblas_options openblas openblas_config)
+if(openblas_archive AND fortran_runtime AND NOT openblas_options MATCHES "USE_OPENMP=1")
   set_property(TARGET PkgConfig::openblas PROPERTY INTERFACE_LINK_LIBRARIES
                ${openblas_archive} -Wl,--exclude-libs,libopenblas.a ${fortran_runtime})
 endif()
