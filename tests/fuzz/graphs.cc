@@ -6,17 +6,10 @@
 #include "base/warning.h"
 #include "symbolic/json.h"
 #include "symbolic/pass/passes.h"
+#include "tests/fuzz/refusal.h"
 
 namespace plait {
 namespace {
-
-template <typename Body>
-void AllowRefusal(Body body) {
-  try {
-    body();
-  } catch (const Error&) {  // A refusal is a right answer.
-  }
-}
 
 void Infer(const Symbol& symbol) {
   Graph graph(symbol);
@@ -31,13 +24,13 @@ void Infer(const Symbol& symbol) {
 void Exercise(std::string_view text) {
   std::optional<Symbol> symbol;
   std::string saved;
-  AllowRefusal([&] {
+  MayRefuse([&] {
     symbol = FromJson(text, "the input");
     saved = ToJson(*symbol);
   });
   if (saved.empty()) return;
   FromJson(saved, "the saved copy");
-  AllowRefusal([&] { Infer(*symbol); });
+  MayRefuse([&] { Infer(*symbol); });
 }
 
 /// Replaces the value of one member that is a string, so that the text stays JSON.

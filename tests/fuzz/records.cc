@@ -12,6 +12,7 @@
 #include "io/record/index.h"
 #include "io/record/reader.h"
 #include "io/record/writer.h"
+#include "tests/fuzz/refusal.h"
 
 namespace {
 
@@ -19,13 +20,7 @@ using namespace plait::io;  // NOLINT(google-build-using-namespace)
 
 std::string PathInMemory(int descriptor) { return plait::StrCat("/proc/self/fd/", descriptor); }
 
-template <typename Body>
-void MayRefuse(Body body) {
-  try {
-    body();
-  } catch (const plait::Error&) {  // A refusal is a right answer.
-  }
-}
+using plait::MayRefuse;
 
 void Require(bool condition) {
   if (!condition) std::abort();
