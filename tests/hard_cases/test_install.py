@@ -19,8 +19,9 @@ def test_it_works_beside_pytorch(order):
 
 def test_another_blas_in_the_process_takes_no_call(tmp_path):
     folder = run("pkg-config", "--variable=libdir", "openblas").strip()
-    if not Path(folder, "libopenblas.a").exists():
-        pytest.skip("this machine's OpenBLAS has no archive to link in")
+    options = run("pkg-config", "--variable=openblas_config", "openblas")
+    if not Path(folder, "libopenblas.a").exists() or "USE_OPENMP=1" in options:
+        pytest.skip("this machine's OpenBLAS cannot be linked in")
     names = ["cblas_sgemm", "cblas_sgemv", "sgemm_", "sgeqrf_", "slarfg_"]
     (tmp_path / "blas.c").write_text("".join(f"void {n}() {{ __builtin_trap(); }}" for n in names))
     run("cc", "-shared", "-fPIC", tmp_path / "blas.c", "-o", tmp_path / "blas.so")

@@ -117,10 +117,14 @@ def test_a_weight_for_tiles_has_a_matrix_for_each_point(layer, points):
     assert size // (shape[1] * padded_filters) == points
 
 
-def test_strided_tiles_keep_the_precision_of_float64():
-    shape, attrs = LAYERS["strided tiles"]
+@pytest.mark.parametrize(
+    "batch, size, pad",
+    [(1, (33, 28), (1, 1)), (2, (31, 33), (0, 0)), (3, (29, 28), (2, 0)), (2, (36, 31), (1, 2))],
+)
+def test_strided_tiles_keep_the_precision_of_float64(batch, size, pad):
+    attrs = {**LAYERS["strided tiles"][1], "pad": pad}
     net = sym.Convolution(sym.var("x", dtype="float64"), name="c", **attrs)
-    executor = bind(net, mx.cpu(), x=shape)
+    executor = bind(net, mx.cpu(), x=(batch, 53, *size))
     expected = convolve(arrays_of(executor), attrs)
     np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected, rtol=0, atol=1e-11)
 

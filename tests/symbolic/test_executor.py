@@ -150,3 +150,12 @@ def test_backward_repeats_where_one_layer_reads_the_statistics_that_another_upda
         executor.backward(nd.array([[1], [0], [0], [3]]))
         gradients.append(executor.grad_dict["x"].asnumpy())
     np.testing.assert_array_equal(*gradients)
+
+
+def test_outputs_are_found_by_name():
+    x = sym.var("x")
+    net = sym.Group([sym.square(x, name="squared"), sym.negative(x, name="negated")])
+    executor = net.bind(mx.cpu(), {"x": nd.array([3])})
+    executor.forward()
+    found = {name: array.asscalar() for name, array in executor.output_dict.items()}
+    assert found == {"squared_output": 9, "negated_output": -3}
