@@ -21,9 +21,7 @@ namespace plait::op::HWY_NAMESPACE {
 template <typename F, typename T>
 constexpr bool kOnVectors = std::is_floating_point_v<T> && !std::is_base_of_v<OneByOne, F>;
 
-// A long formula keeps too few loads in flight to hide the wait for main memory, so a loop over a
-// large array asks for its operand this far ahead.
-constexpr int64_t kBytesAhead = 2048;
+constexpr int64_t kBytesAhead = 2048;  // For a `Lengthy` formula.
 
 template <typename F, typename T, typename Function>
 HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, bool past_cache, Function function) {
@@ -32,7 +30,9 @@ HWY_INLINE void Zip(const T* a, const T* b, T* y, int64_t n, bool past_cache, Fu
     ForEachVector<T>(n, [&](int64_t i, int64_t count) HWY_ATTR {
       const Vec<T> result = function(Vec<T>::Load(a + i, count), Vec<T>::Load(b + i, count));
       if (!streams || count < Vec<T>::kLanes) return result.Store(y + i, count);
-      __builtin_prefetch(a + i + kBytesAhead / sizeof(T));
+      if constexpr (std::is_base_of_v<Lengthy, F>) {
+        __builtin_prefetch(a + i + kBytesAhead / sizeof(T));
+      }
       hn::Stream(result.raw, typename Vec<T>::Tag(), y + i);
     });
   } else {

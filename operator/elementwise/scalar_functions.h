@@ -13,6 +13,10 @@ namespace plait::op {
 /// The base of a formula that has no vector form. Its `T` is always a plain number.
 struct OneByOne {};
 
+/// The base of a vector formula so long that it keeps too few loads in flight to hide the wait for
+/// main memory. Over a large array its operand is fetched ahead, which would slow a short one.
+struct Lengthy {};
+
 constexpr double kPi = 3.141592653589793;
 constexpr double kRootOfPi = 1.772453850905516;
 /// The standard normal density at 0.

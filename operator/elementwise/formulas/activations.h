@@ -22,7 +22,7 @@ struct ReluGrad {
 };
 PLAIT_BINARY_OP(ReluGrad, "_relu_grad");
 
-struct Sigmoid {
+struct Sigmoid : Lengthy {
   static constexpr auto kDoc = "The logistic function, 1 / (1 + exp(-x)).";
   static constexpr auto kTypes = kFloats;
   template <typename T>

@@ -39,7 +39,7 @@ struct Power {
 PLAIT_BINARY_OP(Power, "_power _Power", "broadcast_power",
                 "_power_scalar _PowerScalar _npi_power_scalar", "_rpower_scalar _RPowerScalar");
 
-struct Exponential {
+struct Exponential : Lengthy {
   static constexpr auto kDoc = "The exponential, e to the power x.";
   static constexpr auto kTypes = kFloats;
   template <typename T>
