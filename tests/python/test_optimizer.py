@@ -208,7 +208,7 @@ def test_sgld_takes_half_a_step_and_adds_noise_whose_variance_is_the_rate():
     mx.random.seed(0)
     optimizer = mx.optimizer.SGLD(learning_rate=0.04, wd=5, clip_gradient=20)
     mx.optimizer.get_updater(optimizer)(0, mx.nd.full(100_000, 50), weight)
-    assert stats.kstest(weight.asnumpy(), "norm", (1 - 0.02 * 25, 0.2)).pvalue > 1e-3
+    assert stats.kstest(weight.asnumpy(), stats.norm(1 - 0.02 * 25, 0.2).cdf).pvalue > 1e-3
 
 
 def test_an_updater_takes_lists():
